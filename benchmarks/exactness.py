@@ -33,7 +33,7 @@ def plain(problem, start, draws):
 
     def pieces(point):
         blocks, hyper = posterior.split(point), posterior.variables(point).hyper
-        mean = posterior.field_prior.mean_image(hyper.logit_floor)
+        mean, _ = posterior.field_prior.mean_image(hyper)
         return blocks, hyper, mean, np.exp(hyper.log_sigma)[..., None]
 
     def position_of(point):

@@ -108,7 +108,7 @@ class Peer:
         """The peer's parameters for one of our positions `[1, size]`."""
         posterior = self.problem.posterior
         fields, hyper, _ = variables = posterior.variables(position)
-        mean = posterior.field_prior.mean_image(hyper.logit_floor)
+        mean, _ = posterior.field_prior.mean_image(hyper)
         unit = posterior.field_prior.less_mean(fields, mean) / np.exp(hyper.log_sigma)[..., None]
         optional = {
             "log_flux": hyper.log_flux[0, 0] - np.log(self.spec.flux),

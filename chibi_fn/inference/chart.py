@@ -9,11 +9,10 @@ unchanged.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from chibi_fn.backend import Array, namespace, sum_of_products
+from chibi_fn.backend import Array, namespace
 from chibi_fn.backend.primitives import roll_each
 from chibi_fn.inference.colouring import Colouring
 from chibi_fn.inference.warp import Warp
-from chibi_fn.model.hyperparameters import Hyperparameters
 from chibi_fn.model.posterior import Posterior, Term, Variables
 
 
@@ -58,7 +57,7 @@ def to_position(posterior: Posterior, point: Array, chart: Chart, frame: Array) 
 def to_point(posterior: Posterior, position: Array, chart: Chart, frame: Array) -> Array:
     xp, (fields, hyper, _) = namespace(position), posterior.variables(position)
     if chart.usual_mean is not None:
-        mean = posterior.field_prior.mean_image(hyper.logit_floor)
+        mean, _ = posterior.field_prior.mean_image(hyper)
         fields = posterior.field_prior.less_mean(fields, mean / chart.usual_mean)
     rows = chart.warp.invert(_roll(posterior, fields, -frame)) - chart.origin
     white = chart.colouring.invert(xp.reshape(rows, fields.shape), hyper.log_sigma, hyper.log_rho)
@@ -76,16 +75,17 @@ def _unfold(
     rows, warp_jacobian, pull_warp = chart.warp(xp.reshape(rows, (shape[0], -1)) + chart.origin)
     fields = xp.reshape(_roll(posterior, rows, frame), shape)
     if chart.usual_mean is not None:
-        mean = posterior.field_prior.mean_image(hyper.logit_floor)
+        mean, pull_mean = posterior.field_prior.mean_image(hyper)
         fields = posterior.field_prior.less_mean(fields, chart.usual_mean / mean)
 
     def pullback(of: Variables, of_jacobian: float) -> Variables:
         of_rows = pull_warp(_roll(posterior, of.fields, -frame), of_jacobian)
         of_white, of_sigma, of_rho = pull_colour(of_rows, of_jacobian)
-        sigma, rho, floor, *others = of.hyper
+        of_hyper = of.hyper._replace(
+            log_sigma=of.hyper.log_sigma + of_sigma, log_rho=of.hyper.log_rho + of_rho
+        )
         if chart.usual_mean is not None:
-            floor = floor + sum_of_products(of.fields[..., 0, :], 1 / mean - 1)[..., None]
-        of_hyper = Hyperparameters(sigma + of_sigma, rho + of_rho, floor, *others)
+            of_hyper = pull_mean(of.fields[..., 0, :], of_hyper)
         return Variables(of_white, of_hyper, of.instrument)
 
     return fields, colour_jacobian + warp_jacobian, pullback

@@ -110,9 +110,10 @@ def _fitted_chart(
 def _usual_mean(problem: Problem, positions: Array) -> HostArray | None:
     """None where the floor is bright, since the data then hold the image as it changes."""
     posterior = problem.posterior
-    logit = namespace(positions).mean(posterior.variables(positions).hyper.logit_floor, axis=0)
-    is_faint = to_host(logit)[0] < math.log(FAINT_FLOOR / (1 - FAINT_FLOOR))
-    return to_host(posterior.field_prior.mean_image(logit)) if is_faint else None
+    middle = namespace(positions).mean(positions, axis=0, keepdims=True)
+    hyper = posterior.variables(middle).hyper
+    is_faint = to_host(hyper.logit_floor)[0, 0] < math.log(FAINT_FLOOR / (1 - FAINT_FLOOR))
+    return to_host(posterior.field_prior.mean_image(hyper)[0])[0] if is_faint else None
 
 
 def _smoothed(problem: Problem, image: HostArray, beams: float) -> HostArray:
@@ -123,7 +124,7 @@ def _smoothed(problem: Problem, image: HostArray, beams: float) -> HostArray:
 def _departure(problem: Problem, positions: Array) -> float:
     """By how many times the noise the anchors' smooth structure departs from the mean image."""
     xp, (_, hyper, _) = namespace(positions), problem.posterior.variables(positions)
-    mean = problem.posterior.field_prior.mean_image(hyper.logit_floor)
+    mean, _ = problem.posterior.field_prior.mean_image(hyper)
     mean = xp.reshape(mean / xp.sum(mean, axis=-1, keepdims=True), (-1, *problem.posterior.shape))
     difference = to_host(xp.mean(problem.unit_image(positions) - mean, axis=0))
     beam_area = max(1.0, 1.13 * problem.beam_pixels**2)

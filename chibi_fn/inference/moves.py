@@ -58,7 +58,7 @@ def translate(
     carry an unresolved core from one pixel to the next at all.
     """
     xp, blocks, prior = namespace(position), posterior.split(position), posterior.field_prior
-    mean_image = prior.mean_image(posterior.scalars.values(blocks.scalars).logit_floor)
+    mean_image, _ = prior.mean_image(posterior.scalars.values(blocks.scalars))
     mean = -prior.less_mean(xp.zeros_like(blocks.fields), mean_image)
 
     def mirrored(maps: Array) -> Array:
@@ -80,7 +80,5 @@ def change_floor(posterior: Posterior, position: Array, uniform: Array) -> Array
     blocks, scalars, prior = posterior.split(position), posterior.scalars, posterior.field_prior
     along = scalars.embedding[scalars.spans.logit_floor, :]
     moved = blocks.scalars + FLOOR_STEP * (2 * uniform[:, None] - 1) * along
-    old, new = (
-        prior.mean_image(scalars.values(each).logit_floor) for each in (blocks.scalars, moved)
-    )
+    old, new = (prior.mean_image(scalars.values(each))[0] for each in (blocks.scalars, moved))
     return blocks._replace(fields=prior.less_mean(blocks.fields, old / new), scalars=moved).join()

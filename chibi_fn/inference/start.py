@@ -16,7 +16,8 @@ from chibi_fn.inference.chart import charted_density, to_point, to_position
 from chibi_fn.inference.frame import fit_template
 from chibi_fn.inference.geometry import fit_geometry, prior_chart
 from chibi_fn.inference.problem import Problem
-from chibi_fn.model.posterior import Blocks, Variables, build_instrument
+from chibi_fn.model.instrument_choice import build_instrument
+from chibi_fn.model.posterior import Blocks, Variables
 from chibi_fn.sampling.optimise import lbfgs
 from chibi_fn.sampling.randomness import Purpose, generator
 

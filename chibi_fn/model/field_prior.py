@@ -1,6 +1,8 @@
 """The prior on the fields: ln I₀ is the log mean image plus a GMRF (CHIBI eqs. 6, 7 and 19)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -8,6 +10,9 @@ from chibi_fn.backend import Array, Backend, HostArray, namespace, sum_of_produc
 from chibi_fn.images.grid import FWHM_PER_SIGMA, Grid
 from chibi_fn.model.gmrf import Gmrf
 from chibi_fn.model.hyperparameters import Hyperparameters
+
+MeanPullback: TypeAlias = Callable[[Array, Hyperparameters[Array]], Hyperparameters[Array]]
+"""Adds the gradient that a cotangent of ln m gives."""
 
 
 def gaussian_mean_image(grid: Grid, fwhm: float) -> HostArray:
@@ -29,9 +34,15 @@ class FieldPrior:
         # Subnormal numbers in the wings would slow every product that they enter.
         return cls(Gmrf.on(mean_image.shape, backend), backend.asarray(shape * (shape > 1e-20)))
 
-    def mean_image(self, logit_floor: Array) -> Array:
+    def mean_image(self, hyper: Hyperparameters[Array]) -> tuple[Array, MeanPullback]:
         """m = (1 − f) g + f/pixels, in units of its floor. Normalising I₀ cancels the unit."""
-        return 1 + self.mean_shape * namespace(logit_floor).exp(-logit_floor)
+        mean = 1 + self.mean_shape * namespace(hyper.logit_floor).exp(-hyper.logit_floor)
+
+        def pullback(of_log_mean: Array, of: Hyperparameters[Array]) -> Hyperparameters[Array]:
+            of_floor = sum_of_products(of_log_mean, 1 / mean - 1)[..., None]
+            return of._replace(logit_floor=of.logit_floor + of_floor)
+
+        return mean, pullback
 
     def less_mean(self, fields: Array, mean_image: Array) -> Array:
         xp = namespace(fields)
@@ -41,15 +52,13 @@ class FieldPrior:
     def __call__(
         self, fields: Array, hyper: Hyperparameters[Array], of_hyper: Hyperparameters[Array]
     ) -> tuple[Array, Array, Hyperparameters[Array]]:
-        """The log density, its gradient for the fields, and `of_hyper` with σ, ρ and f set."""
+        """The log density, its gradient for the fields, and its own added to `of_hyper`."""
         xp = namespace(fields)
-        mean = self.mean_image(hyper.logit_floor)
+        mean, pull_mean = self.mean_image(hyper)
         value, force, of_sigma, of_rho = self.gmrf(
             self.less_mean(fields, mean), hyper.log_sigma, hyper.log_rho
         )
-        of_floor = sum_of_products(force[..., 0, :], 1 - 1 / mean)[..., None]
-        return (
-            xp.sum(value, axis=-1),
-            force,
-            Hyperparameters(of_sigma, of_rho, of_floor, *of_hyper[3:]),
+        of_hyper = of_hyper._replace(
+            log_sigma=of_hyper.log_sigma + of_sigma, log_rho=of_hyper.log_rho + of_rho
         )
+        return xp.sum(value, axis=-1), force, pull_mean(-force[..., 0, :], of_hyper)

@@ -10,14 +10,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from chibi_fn.backend import Array, Backend, HostArray, namespace
-from chibi_fn.data.noise import add_noise
 from chibi_fn.data.observation import Observation
 from chibi_fn.images.grid import Grid
 from chibi_fn.model import hyperparameters as priors
 from chibi_fn.model.field_prior import FieldPrior, gaussian_mean_image
-from chibi_fn.model.gain_layout import gain_sites
 from chibi_fn.model.hyperparameters import Hyperparameters, Prior, Scalars
-from chibi_fn.model.instrument import Calibrated, Comparison, Instrument, StationGains
+from chibi_fn.model.instrument import Comparison, Instrument
+from chibi_fn.model.instrument_choice import build_instrument
 from chibi_fn.model.sky import Maps, Sky
 from chibi_fn.model.spec import ModelSpec
 from chibi_fn.model.spectrum import Polynomial, SpectralLaw
@@ -160,27 +159,6 @@ def build_posterior(
         tuple(slice(*pair) for pair in pairwise(ends)),
         build_instrument(bands, segments, spec, backend),
     )
-
-
-def build_instrument(
-    bands: Sequence[Observation],
-    segments: Sequence[HostArray],
-    spec: ModelSpec,
-    backend: Backend,
-    *,
-    loosened_by: float = 0.0,
-) -> Instrument:
-    """`loosened_by` adds that fraction of each amplitude to its noise, for an optimiser."""
-    observed = np.concatenate([band.visibility for band in bands])
-    sigma = np.concatenate([add_noise(band, loosened_by).sigma for band in bands])
-    if not spec.gains:
-        return Calibrated(backend.asarray(observed), backend.asarray(1 / sigma))
-    sites = gain_sites(bands, segments)
-    prior = np.array(
-        [spec.station_gain_priors.get(name, spec.gain_prior) for name in sites.station]
-    )
-    strength = np.abs(observed) / np.concatenate([band.sigma for band in bands])
-    return StationGains.of(observed, sigma, strength, sites, prior, backend)
 
 
 def beam(bands: Sequence[Observation]) -> float:

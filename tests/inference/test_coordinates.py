@@ -94,7 +94,7 @@ def test_a_change_of_floor_holds_the_fluctuations_and_can_be_undone(seed, unifor
     def fluctuations(position):
         fields, hyper, _ = posterior.variables(position)
         prior = posterior.field_prior
-        return prior.less_mean(fields, prior.mean_image(hyper.logit_floor))
+        return prior.less_mean(fields, prior.mean_image(hyper)[0])
 
     position = random_positions(posterior, seed)
     moved = change_floor(posterior, position, np.array([uniform]))

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from chibi_fn.backend import Backend, accelerate, namespace, to_host
 from chibi_fn.inference.quantities import quantities
 from chibi_fn.model.gain_layout import gain_sites
-from chibi_fn.model.posterior import build_instrument, build_posterior
+from chibi_fn.model.instrument_choice import build_instrument
+from chibi_fn.model.posterior import build_posterior
 from tests.model.plain import plain_log_density
 from tests.problems import (
     MODELS,
