@@ -28,6 +28,7 @@ from chibi_fn.workflows.options import (
     positive,
     whole_number,
 )
+from chibi_fn.workflows.sampler_choice import choose_sampler
 
 ALL_STATIONS = "*"
 FIRST_DRAWS = 500
@@ -62,7 +63,7 @@ def make_plan(inputs: Sequence[preparation.Input], options: ImagingOptions) -> P
         add_noise(each, DEFAULT_NOISE if options.noise is None else options.noise) for each in bands
     ]
     model = _model(bands, grid, options, notes)
-    sampler = _sampler(bands, model, options)
+    sampler = choose_sampler(bands, model, options)
     _check_size(bands, model, sampler)
     description = Description(
         identity=uuid.uuid4().hex,
@@ -156,26 +157,6 @@ def _mean_fwhm(
         fwhm, reason = max(fov / 10, 2 * beam(bands)), "it holds the source in the field"
     notes.append(f"mean_fwhm {angle_text(fwhm)}: {reason}")
     return fwhm
-
-
-def _sampler(
-    bands: Sequence[Observation], model: ModelSpec, options: ImagingOptions
-) -> SamplerSettings:
-    snr = np.concatenate([np.abs(band.visibility) / band.sigma for band in bands])
-    unknowns = model.grid.size * (1 + model.order)
-    # Single precision must resolve the energy to a tenth, and the strongest signal to its noise.
-    single_is_enough = unknowns + 2 * len(snr) < 4e5 and snr.max() < 1e4
-    # On small grids the cost is per operation, not per number, so a second chain is nearly free.
-    batch = options.chains if options.backend == "cupy" else 2 if unknowns < 10_000 else 1
-    return SamplerSettings(
-        chains=options.chains,
-        batch=min(options.batch or batch, options.chains),
-        warmup=options.warmup,
-        seed=options.seed,
-        backend=options.backend,
-        precision=options.precision or ("float32" if single_is_enough else "float64"),
-        chunk=int(np.clip(1e6 / (unknowns + 10 * len(snr)), 1, 100)),
-    )
 
 
 def _check_size(bands: Sequence[Observation], model: ModelSpec, sampler: SamplerSettings) -> None:
