@@ -32,16 +32,18 @@ class Comparison(NamedTuple):
 
 
 class Instrument(Protocol):
-    @property
-    def size(self) -> int:
-        """The number of coordinates to sample."""
-        ...
+    size: int
+    """The number of coordinates to sample."""
 
     def __call__(self, model: Array, coordinates: Array) -> Comparison: ...
 
+    def degrees(self, rows: slice) -> int:
+        """How many real numbers are fitted in these visibilities: the divisor of a reduced χ²."""
+        return 2 * int(rows.stop - rows.start)
+
 
 @dataclass(frozen=True)
-class Calibrated:
+class Calibrated(Instrument):
     """Every gain is one."""
 
     observed: Array
@@ -62,7 +64,7 @@ class Calibrated:
 
 
 @dataclass(frozen=True)
-class StationGains:
+class StationGains(Instrument):
     """V_obs = g₁ conj(g₂) V + noise, with g = exp(ln A + iφ) per band, segment and station.
 
     The sampler moves the gains' departure from an estimate of the best gains for the current image.
