@@ -9,6 +9,7 @@ from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import FWHM_PER_SIGMA
 from chibi_fn.model.spec import ModelSpec
 from chibi_fn.model.spectrum import Polynomial
+from chibi_fn.model.transform import plan_transform
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class SkyDraws:
         )
         smoothed: HostArray = rows @ pixels @ columns
         return smoothed
+
+    def visibilities(self, frequency: float, u: HostArray, v: HostArray) -> HostArray:
+        """`[draws, rows]` in Jy: the whole sky, before any gain or flux scale."""
+        transform = plan_transform(self.model.grid, u, v, pixel_shape=self.model.pixel_shape)
+        return np.asarray(transform.forward(self._pixel_flux(frequency).astype(float)))
 
     def _pixel_flux(self, frequency: float) -> HostArray:
         if frequency == self.model.reference_frequency or not self.model.order:

@@ -35,6 +35,15 @@ _OPTIONS = (
     ),
     _time("--average", help="A time such as 30s, scan or none."),
     _number("--noise", help="Fraction of each amplitude to add to its noise."),
+    _number(
+        "--noise-scale",
+        help="Factor on every σ, where weights are not 1/variance.  [default: measured]",
+    ),
+    _number(
+        "--hold-out",
+        metavar="SHARE",
+        help="Leave this share of the scans out of the fit, for `chibi check` to predict.",
+    ),
     _angle("--fov", help="Field of view: 150uas, or 20mas,10mas for width and height."),
     click.option("--pixels", metavar="N", help="Pixels across: 64, or 128x64."),
     click.option("--centre", metavar="EAST,NORTH", help="Middle of the field, as -4mas,-2mas."),
@@ -60,6 +69,11 @@ _OPTIONS = (
     ),
     _time("--gain-interval", help="How long a gain holds.  [default: scan]"),
     _number("--flux-error", help="Error of each band's flux scale.  [default: 0.05]"),
+    click.option(
+        "--centring",
+        type=click.Choice(["core", "centroid"]),
+        help="The point on which draws are aligned.",
+    ),
     _whole("--chains", help="[default: 4]"),
     _whole("--warmup", help="Warm-up steps per chain.  [default: 200]"),
     _whole("--draws", help="Draws per chain.  [default: until converged]"),

@@ -29,3 +29,5 @@ class ModelSpec:
     station_gain_priors: Mapping[str, float] = field(default_factory=dict)
     flux_error: float = 0.05
     """Deviation of the logarithm of each band's flux scale."""
+    centring: str = "centroid"
+    """The point on which draws are aligned, since gains leave the position free."""

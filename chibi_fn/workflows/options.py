@@ -24,12 +24,19 @@ _WHOLE_NUMBERS = {
 }
 _NUMBERS = {
     "noise": (0, 1),
+    "noise_scale": (1e-6, 1e6),
+    "hold_out": (0, 0.5),
     "flux_error": (0, 1),
     "flux_prior": (0, 3),
     "alpha_offset_prior": (0, 10),
     "alpha_scale_prior": (0, 10),
 }
-_CHOICES = {"pixel_shape": PIXEL_SHAPES, "backend": BACKENDS, "precision": TOLERANCES}
+_CHOICES = {
+    "pixel_shape": PIXEL_SHAPES,
+    "centring": ("core", "centroid"),
+    "backend": BACKENDS,
+    "precision": TOLERANCES,
+}
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,8 @@ class ImagingOptions:
     exclude_stations: Sequence[str] = ()
     average: Quantity | None = None
     noise: float | None = None
+    noise_scale: float | None = None
+    hold_out: float = 0.0
 
     fov: Quantity | None = None
     pixels: int | str | tuple[int, int] | None = None
@@ -62,6 +71,7 @@ class ImagingOptions:
     gain_prior: Mapping[str, float] = field(default_factory=dict)
     gain_interval: Quantity | None = None
     flux_error: float = 0.05
+    centring: str | None = None
 
     chains: int = 4
     warmup: int = 200

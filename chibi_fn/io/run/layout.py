@@ -4,7 +4,7 @@ import uuid
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import zarr
@@ -39,15 +39,19 @@ OBSERVED = ("u", "v", "sigma", "time", "frequency", "station1", "station2")
 ROOT = "zarr.json"
 _LIST_CHUNK = 2**18
 
+Data: TypeAlias = tuple[Sequence[Observation], Sequence[HostArray]]
+"""Bands, and the gain segment of each of their rows."""
+
 
 def create_run(
     place: Place,
     description: Description,
     bands: Sequence[Observation],
     segments: Sequence[HostArray],
+    held_out: Data = ((), ()),
 ) -> None:
     """Make a run with no draws. Where something already is, nothing is touched."""
-    files = _files(description, bands, segments)
+    files = _files(description, bands, segments, held_out)
     if place.exists():
         raise place.taken()
     if not place.is_local:
@@ -72,9 +76,10 @@ def enlarge_run(
     description: Description,
     bands: Sequence[Observation],
     segments: Sequence[HostArray],
+    held_out: Data = ((), ()),
 ) -> None:
     """Make room for `description.draws`. Readers go by the root, which changes last."""
-    files = _files(description, bands, segments)
+    files = _files(description, bands, segments, held_out)
     _write_all(place, {k: v for k, v in files.items() if k.endswith(ROOT) or "/draw/" in k})
 
 
@@ -84,12 +89,18 @@ def _write_all(place: Place, files: dict[str, bytes]) -> None:
 
 
 def _files(
-    description: Description, bands: Sequence[Observation], segments: Sequence[HostArray]
+    description: Description,
+    bands: Sequence[Observation],
+    segments: Sequence[HostArray],
+    held_out: Data,
 ) -> dict[str, bytes]:
     memory: dict[str, Any] = {}
     store = MemoryStore(memory)
     root = zarr.create_group(store, zarr_format=3, attributes=description.attributes())
     _add_observed(root.create_group("observed_data"), bands, segments)
+    if held_out[0]:
+        names: Any = {"stations": [list(band.stations) for band in held_out[0]]}
+        _add_observed(root.create_group("held_out_data", attributes=names), *held_out)
     coordinates = _coordinates(description, bands)
     if description.model.gains:
         coordinates["gain"] = _add_gain_table(root.create_group("constant_data"), bands, segments)

@@ -110,11 +110,25 @@ class Run:
     @cached_property
     def observed(self) -> tuple[list[Observation], list[HostArray]]:
         """The bands as they were fitted, and the gain segment of each of their rows."""
-        names = [*OBSERVED, "real", "imag", "band", "segment"]
-        names += ["w"] if self.has("observed_data/w") else []
-        column = {name: self._checked(f"observed_data/{name}", slice(None)) for name in names}
+        return self._data("observed_data", self.description.bands)
+
+    @cached_property
+    def held_out(self) -> tuple[list[Observation], list[HostArray]]:
+        """The scans that were set aside, in the form of `observed`. Empty if there are none."""
+        if not self.has("held_out_data"):
+            return [], []
+        stations: Any = self.group["held_out_data"].attrs["stations"]
+        pairs = zip(self.description.bands, stations, strict=True)
+        bands = [facts | {"stations": own, "positions": None} for facts, own in pairs]
+        return self._data("held_out_data", bands)
+
+    def _data(
+        self, group: str, band_facts: list[dict[str, Any]]
+    ) -> tuple[list[Observation], list[HostArray]]:
+        names = [*OBSERVED, "w", "real", "imag", "band", "segment"]
+        column = {name: self._checked(f"{group}/{name}", slice(None)) for name in names}
         bands, segments = [], []
-        for number, facts in enumerate(self.description.bands):
+        for number, facts in enumerate(band_facts):
             rows = column["band"] == number
             own: dict[str, Any] = {name: values[rows] for name, values in column.items()}
             bands.append(
@@ -122,10 +136,10 @@ class Run:
                     **{name: own[name] for name in OBSERVED},
                     visibility=own["real"] + 1j * own["imag"],
                     stations=tuple(facts["stations"]),
-                    w=own.get("w"),
+                    w=own["w"],
                     positions=np.array(facts["positions"]) if facts.get("positions") else None,
-                    bandwidth=facts.get("bandwidth", 0.0),
-                    integration=facts.get("integration", 0.0),
+                    bandwidth=facts["bandwidth"],
+                    integration=facts["integration"],
                     **{name: facts[name] for name in ("source", "ra", "dec")},
                 )
             )
