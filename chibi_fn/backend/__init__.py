@@ -10,7 +10,7 @@ from chibi_fn.backend.arrays import (
     namespace,
     to_host,
 )
-from chibi_fn.backend.control import accelerate, loop_while, repeat
+from chibi_fn.backend.control import accelerate, loop_while
 from chibi_fn.backend.primitives import matmul, sum_of_products
 from chibi_fn.backend.records import map_arrays
 
@@ -26,7 +26,6 @@ __all__ = [
     "map_arrays",
     "matmul",
     "namespace",
-    "repeat",
     "sum_of_products",
     "to_host",
 ]

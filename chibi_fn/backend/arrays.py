@@ -49,10 +49,6 @@ def namespace(array: Array) -> Any:
 def _find_namespace(array: Array) -> Any:
     if isinstance(array, np.ndarray | np.generic):
         return NUMPY
-    if array_api_compat.is_cupy_array(array):
-        from chibi_fn.backend.cuda import capturable_namespace
-
-        return capturable_namespace()
     return array_api_compat.array_namespace(array)
 
 

@@ -1,47 +1,66 @@
 """Making pure functions fast, and loops that a compiler must see."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import array_api_compat
 import numpy as np
 
-from chibi_fn.backend.arrays import Array, namespace
+from chibi_fn.backend.arrays import NUMPY, Array, namespace
 from chibi_fn.backend.records import Record, arrays_in, map_arrays
+from chibi_fn.backend.replay.host import HostProgram
+from chibi_fn.backend.replay.recording import Player, Recording, Replay
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_MOST_BYTES_REPLAYED = 2**26
+"""Of a function's arguments on NumPy. Beyond it, overhead is nothing and buffers would be large."""
 
 
 def accelerate(function: Function, like: Array) -> Function:
     """A fast form of `function` for the back end of `like`.
 
-    As it is on NumPy, replayed as a CUDA graph on CuPy, compiled on JAX. `function` takes and
-    returns records of arrays. It must not move data to or from the host, which rules out
-    branching on an array's values and building an array from Python numbers.
+    NumPy replays its recorded calls, CuPy a CUDA graph of fused kernels, and JAX compiles it.
+    `function` is pure, and takes and returns records of arrays, which nobody changes in place.
+    It must not read their values; if it does, only NumPy can run it, and gains nothing.
     Overflow gives infinities and NaN without a warning, as it does on a GPU.
-    """
-    fast: Any = np.errstate(all="ignore")(function)
-    if array_api_compat.is_cupy_array(like):
-        from chibi_fn.backend.cuda import Replay
 
-        fast = Replay(function)
+    With `times=n`, each result becomes the next call's first argument, for n calls in all.
+    """
+    fast: Any = np.errstate(all="ignore")(partial(_as_it_is, function))
+    if array_api_compat.is_cupy_array(like):
+        from chibi_fn.backend.replay.cuda import CudaProgram
+
+        fast = Replay(partial(Recording, function, build=CudaProgram, on_gpu=True))
     elif array_api_compat.is_jax_array(like):
         import jax
 
-        fast = jax.jit(function)
+        fast = partial(_as_it_is, jax.jit(function))
+    elif namespace(like) is NUMPY:
+        fast = np.errstate(all="ignore")(Replay(partial(_record_on_host, function)))
     return fast  # type: ignore[no-any-return]
 
 
-def repeat(step: Callable[[Record], Record], state: Record, times: int) -> Record:
-    """Apply `step` a fixed number of times. May be used inside `accelerate`."""
-    if times > 1 and namespace(arrays_in(state)[0]).__name__ == "jax.numpy":
-        import jax
-
-        looped: Record = jax.lax.fori_loop(0, times, lambda _, each: step(each), state)
-        return looped
+def _as_it_is(function: Callable[..., Any], first: Any, *others: Any, times: int = 1) -> Any:
     for _ in range(times):
-        state = step(state)
-    return state
+        first = function(first, *others)
+    return first
+
+
+def _record_on_host(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Player:
+    if sum(each.nbytes for each in arrays_in(arguments)) <= _MOST_BYTES_REPLAYED:
+        # Plain NumPy code fails on the stand-ins. A real fault comes again when it is run as it is.
+        with suppress(TypeError, AttributeError, IndexError, ValueError):
+            return Recording(function, arguments, HostProgram, on_gpu=False)
+    layout = map_arrays(lambda _: np.empty(0), arguments)
+
+    def play(arrays: list[Array], times: int) -> Any:
+        values = iter(arrays)
+        return _as_it_is(function, *map_arrays(lambda _: next(values), layout), times=times)
+
+    return play
 
 
 def loop_while(
@@ -65,8 +84,6 @@ def loop_while(
 
 def select(where: Array, chosen: Record, other: Record) -> Record:
     """`chosen` in the rows where `where[rows]` holds, and `other` in the rest."""
-    if type(where) is np.ndarray and where.size == 1:
-        return chosen if where.item() else other
     xp = namespace(where)
 
     def pick(a: Array, b: Array) -> Array:

@@ -1,28 +1,52 @@
-"""General products, each with a portable form and a native shortcut."""
+"""General operations, each with a portable form and a native shortcut."""
 
 import math
+from collections.abc import Callable
 
 import array_api_compat
 import numpy as np
 
 from chibi_fn.backend.arrays import Array, HostArray, namespace
-from chibi_fn.backend.strided import strided_product
+from chibi_fn.backend.replay.fusion import gpu_product
+from chibi_fn.backend.replay.nodes import Node, call, promoted
+
+
+def on_numpy(*arrays: Array) -> bool:
+    """Whether these are NumPy's, or are being recorded for it."""
+    recorded = [each for each in arrays if type(each) is Node]
+    return not any(n.on_gpu for n in recorded) if recorded else type(arrays[0]) is np.ndarray
+
+
+def natively(function: Callable[..., Array], *arrays: Array) -> Array:
+    """`function(*arrays, out=...)` for NumPy, now or when a recording is replayed."""
+    if any(type(each) is Node for each in arrays):
+        return call(function, *arrays)
+    return function(*arrays, out=None)
 
 
 def matmul(a: Array, b: Array) -> Array:
-    """`a @ b` for stacks of real matrices. CuPy's own product cannot be captured in a graph."""
-    if type(a) is not np.ndarray and array_api_compat.is_cupy_array(a):
-        from chibi_fn.backend.cuda import gemm
-
-        return strided_product(gemm, a, b)
-    return a @ b
+    """`a @ b` for stacks of real matrices."""
+    if type(a) is not Node and type(b) is not Node:
+        return a @ b
+    a, b = promoted((a, b))
+    if a.shape[-1] != b.shape[-2]:
+        raise ValueError(f"cannot multiply {a.shape} by {b.shape}")
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    if a.on_gpu or b.on_gpu:
+        return gpu_product(a, b, batch)
+    return Node("matmul", (a, b), None, (*batch, a.shape[-2], b.shape[-1]), a.dtype)
 
 
 def sum_of_products(a: Array, b: Array, *, axis: int = -1) -> Array:
     """`sum(a * b)` of real arrays over the last or second-last axis, with no temporary on NumPy."""
-    if type(a) is np.ndarray:
-        return np.vecdot(a, b) if axis == -1 else np.einsum("...ij,...ij->...j", a, b)
-    return namespace(a).sum(a * b, axis=axis)
+    if on_numpy(a, b):
+        return natively(np.vecdot if axis == -1 else _dot_columns, a, b)
+    products = a * b
+    return namespace(products).sum(products, axis=axis)
+
+
+def _dot_columns(a: HostArray, b: HostArray, out: HostArray | None) -> Array:
+    return np.einsum("...ij,...ij->...j", a, b, out=out)
 
 
 def replace_at(array: Array, indices: Array, values: Array, *, sources: Array) -> Array:
@@ -31,13 +55,18 @@ def replace_at(array: Array, indices: Array, values: Array, *, sources: Array) -
     The standard has no such assignment, so the portable form gathers by `sources`, which
     `replacement_sources` makes.
     """
-    if type(array) is np.ndarray:
-        copy = array.copy()
-        for row in range(len(copy)):
-            copy[row][indices] = values[row]
-        return copy
+    if on_numpy(array, indices, values):
+        return natively(_replace_at, array, indices, values)
     xp = namespace(array)
     return xp.take(xp.concat((array, values), axis=-1), sources, axis=-1)
+
+
+def _replace_at(array: HostArray, indices: HostArray, values: HostArray, out: Array) -> Array:
+    out = np.empty_like(array) if out is None else out
+    out[...] = array
+    for row in range(len(out)):
+        out[row][indices] = values[row]
+    return out
 
 
 def replacement_sources(size: int, indices: HostArray) -> HostArray:
@@ -48,17 +77,20 @@ def replacement_sources(size: int, indices: HostArray) -> HostArray:
 
 def roll_each(maps: Array, shifts: Array) -> Array:
     """Roll `maps[rows, :, y, x]`, each row by its own whole `shifts[rows]` along y and x."""
-    ny, nx = maps.shape[-2:]
-    if type(maps) is np.ndarray:
-        rolled = np.empty_like(maps)
-        for row, (up, right) in enumerate(shifts.tolist()):
-            y, x, old, new = up % ny, right % nx, maps[row], rolled[row]
-            new[:, y:, x:], new[:, y:, :x] = old[:, : ny - y, : nx - x], old[:, : ny - y, nx - x :]
-            new[:, :y, x:], new[:, :y, :x] = old[:, ny - y :, : nx - x], old[:, ny - y :, nx - x :]
-        return rolled
-    xp, device = namespace(maps), array_api_compat.device(maps)
+    if on_numpy(maps, shifts):
+        return natively(_roll_each, maps, shifts)
+    xp, device, (ny, nx) = namespace(maps), array_api_compat.device(maps), maps.shape[-2:]
     y = (xp.arange(ny, device=device) - shifts[:, :1]) % ny
     x = (xp.arange(nx, device=device) - shifts[:, 1:]) % nx
     first = xp.reshape(xp.arange(0, math.prod(maps.shape), ny * nx, device=device), maps.shape[:2])
     source = first[..., None, None] + (y[:, None, :, None] * nx + x[:, None, None, :])
     return xp.reshape(xp.take(xp.reshape(maps, (-1,)), xp.reshape(source, (-1,))), maps.shape)
+
+
+def _roll_each(maps: HostArray, shifts: HostArray, out: Array) -> Array:
+    out, (ny, nx) = np.empty_like(maps) if out is None else out, maps.shape[-2:]
+    for row, (up, right) in enumerate(shifts.tolist()):
+        y, x, old, new = up % ny, right % nx, maps[row], out[row]
+        new[:, y:, x:], new[:, y:, :x] = old[:, : ny - y, : nx - x], old[:, : ny - y, nx - x :]
+        new[:, :y, x:], new[:, :y, :x] = old[:, ny - y :, : nx - x], old[:, ny - y :, nx - x :]
+    return out

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from chibi_fn.backend.arrays import NUMPY, Array, Backend, HostArray, namespace
+from chibi_fn.backend.primitives import natively
 
 _SMALL = 100_000
 
@@ -29,13 +30,19 @@ class _SciPyProduct:
             lambda times: scipy.sparse.block_diag([matrix] * times, matrix.format)
         )
 
-    def __call__(self, x: HostArray) -> Array:
+    def __call__(self, x: Array) -> Array:
+        return natively(self._multiply, x)
+
+    def _multiply(self, x: HostArray, out: Array) -> Array:
         matrix, times = self._matrix, x.size // x.shape[-1]
-        shape = (*x.shape[:-1], matrix.shape[0])
+        out = np.empty((*x.shape[:-1], matrix.shape[0]), x.dtype) if out is None else out
         # A small product costs less than the call, so a batch becomes one block-diagonal product.
         if times * matrix.nnz < _SMALL:
-            return (self._repeated(times) @ x.ravel()).reshape(shape)
-        return np.stack([matrix @ row for row in x.reshape(times, -1)]).reshape(shape)
+            out.ravel()[:] = self._repeated(times) @ x.ravel()
+        else:
+            for row, result in zip(x.reshape(times, -1), out.reshape(times, -1), strict=True):
+                result[:] = matrix @ row
+        return out
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ class Template(NamedTuple):
     width: Array
     """The variance, in pixels², of the Gaussian that fits the peak of the match."""
 
-    def log_weights(self, image: Array, spread: float) -> Array:
+    def log_weights(self, image: Array, spread: Array) -> Array:
         """Of each roll, as `[chains, y × x]`, for `image[chains, y, x]` of unit sum.
 
         `spread` is their deviation in pixels.

@@ -9,8 +9,8 @@ import numpy as np
 
 from chibi_fn.backend import Array, accelerate, namespace
 from chibi_fn.backend.control import select
-from chibi_fn.inference.chart import charted_density, to_point, to_position
-from chibi_fn.inference.frame import frame_at
+from chibi_fn.inference.chart import Chart, charted_density, to_point, to_position
+from chibi_fn.inference.frame import Template, frame_at
 from chibi_fn.inference.geometry import Geometry
 from chibi_fn.inference.moves import Translation, change_floor, translate
 from chibi_fn.inference.problem import Problem
@@ -30,6 +30,23 @@ class Outcome(NamedTuple):
     frame_acceptance: Array
 
 
+class _Framing(NamedTuple):
+    """What draws a frame for each chain, and judges the move that is made in it."""
+
+    template: Template
+    spread: Array
+    uniform: Array
+    """[2, chains]"""
+
+
+class _Departure(NamedTuple):
+    position: Array
+    point: Array
+    frame: Array
+    log_weight: Array
+    """Of the frame."""
+
+
 class Kernel:
     """Holds accelerated functions and no state."""
 
@@ -38,15 +55,14 @@ class Kernel:
         posterior, backend, (ny, nx) = problem.posterior, problem.backend, problem.posterior.shape
         like = backend.asarray([0.0])
         self._nuts = Nuts(partial(charted_density, posterior, posterior.conditional), like)
-        self._to_point = accelerate(partial(to_point, posterior), like)
-        self._to_position = accelerate(partial(to_position, posterior), like)
-        self._log_density = accelerate(posterior.log_density, like)
-        proposals = [partial(change_floor, posterior)]
+        self._proposals: list[Callable[[Array, Array], Array]] = [partial(change_floor, posterior)]
         if problem.spec.gains:
             for transposed, sides in (False, (ny, nx)), (True, (nx, ny)):
                 move = backend.put(Translation.on(*sides))
-                proposals.append(partial(translate, posterior, transposed, move))
-        self._moves = [accelerate(partial(self._metropolis, each), like) for each in proposals]
+                self._proposals.append(partial(translate, posterior, transposed, move))
+        self._depart = accelerate(partial(_depart, problem), like)
+        self._arrive = accelerate(partial(_arrive, problem), like)
+        self._move = accelerate(self._metropolis, like)
 
     def __call__(
         self,
@@ -56,64 +72,61 @@ class Kernel:
         step_size: float,
         frame_spread: float,
     ) -> Outcome:
-        xp, problem = namespace(position), self._problem
-        numbers = np.stack(
-            [1 - each.random((1 + len(self._moves), 2)) for each in streams], axis=-1
+        backend, (chart, metric, template) = self._problem.backend, geometry
+        count = 1 + len(self._proposals)
+        uniform = np.stack([1 - each.random((count, 2)) for each in streams], axis=-1)
+        framing = _Framing(template, *backend.put((np.array([frame_spread]), uniform[0])))
+        noise = draw_noise(streams, position.shape[-1], DOUBLINGS, backend)
+        stride = min(math.ceil(TURN / (LEAVES * step_size)), MAX_STRIDE)
+        start = self._depart(position, chart, framing)
+        point, report = self._nuts(
+            start.point, noise, metric, step_size, stride=stride, args=(chart, start.frame)
         )
-        uniform = problem.backend.asarray(numbers)
-        nuts = partial(self._run_nuts, position, streams, geometry, step_size)
-        if problem.spec.gains:
-            weigh = partial(geometry.template.log_weights, spread=frame_spread)
-            position, report, acceptance = self._in_a_frame(nuts, weigh, position, uniform[0, ...])
-        else:
-            position, report = nuts(problem.no_roll(len(streams)))
-            acceptance = xp.ones_like(report.lp)
-        value = self._log_density(position)
-        for number, move in enumerate(self._moves, start=1):
-            position, value = move(position, value, uniform[number, ...])
+        position, acceptance = self._arrive(start._replace(point=point), chart, framing)
+        position, value = self._move(position, backend.asarray(uniform[1:]))
         return Outcome(position, report._replace(lp=value), acceptance)
 
-    def _in_a_frame(
-        self,
-        nuts: Callable[[Array], tuple[Array, Report]],
-        weigh: Callable[[Array], Array],
-        position: Array,
-        uniform: Array,
-    ) -> Outcome:
-        xp, before = namespace(position), weigh(self._problem.unit_image(position))
-        cumulative = xp.cumulative_sum(xp.exp(before), axis=-1)
-        index = xp.count_nonzero(cumulative < uniform[0, :, None] * cumulative[:, -1:], axis=-1)
-        moved, report = nuts(frame_at(index, self._problem.posterior.shape[1]))
-        change = weigh(self._problem.unit_image(moved)) - before
-        log_ratio = xp.take_along_axis(change, index[:, None], axis=-1)[:, 0]
-        acceptance = xp.exp(xp.where(log_ratio < 0, log_ratio, 0.0))
-        return Outcome(select(uniform[1, :] <= acceptance, moved, position), report, acceptance)
+    def _metropolis(self, position: Array, uniform: Array) -> tuple[Array, Array]:
+        xp, log_density = namespace(position), self._problem.posterior.log_density
+        value = log_density(position)
+        for number, propose in enumerate(self._proposals):
+            moved = propose(position, uniform[number, 0, :])
+            proposed = log_density(moved)
+            accepted = xp.log(uniform[number, 1, :]) < proposed - value
+            position, value = select(accepted, (moved, proposed), (position, value))
+        return position, value
 
-    def _run_nuts(
-        self,
-        position: Array,
-        streams: Sequence[np.random.Generator],
-        geometry: Geometry,
-        step_size: float,
-        frame: Array,
-    ) -> tuple[Array, Report]:
-        noise = draw_noise(streams, position.shape[-1], DOUBLINGS, self._problem.backend)
-        stride = min(math.ceil(TURN / (LEAVES * step_size)), MAX_STRIDE)
-        args = (geometry.chart, frame)
-        point = self._to_point(position, *args)
-        point, report = self._nuts(
-            point, noise, geometry.metric, step_size, stride=stride, args=args
-        )
-        return self._to_position(point, *args), report
 
-    def _metropolis(
-        self,
-        propose: Callable[[Array, Array], Array],
-        position: Array,
-        value: Array,
-        uniform: Array,
-    ) -> tuple[Array, Array]:
-        moved = propose(position, uniform[0, :])
-        proposed = self._problem.posterior.log_density(moved)
-        accepted = namespace(value).log(uniform[1, :]) < proposed - value
-        return select(accepted, (moved, proposed), (position, value))
+def _depart(problem: Problem, position: Array, chart: Chart, framing: _Framing) -> _Departure:
+    xp = namespace(position)
+    index = xp.zeros_like(position[:, 0], dtype=xp.int64)
+    log_weights = _log_weights(problem, position, framing)
+    if problem.spec.gains:
+        cumulative = xp.cumulative_sum(xp.exp(log_weights), axis=-1)
+        below = cumulative < framing.uniform[0, :, None] * cumulative[:, -1:]
+        index = xp.count_nonzero(below, axis=-1)
+    frame = frame_at(index, problem.posterior.shape[1])
+    point = to_point(problem.posterior, position, chart, frame)
+    return _Departure(position, point, frame, _weight_of(problem, frame, log_weights))
+
+
+def _arrive(
+    problem: Problem, trip: _Departure, chart: Chart, framing: _Framing
+) -> tuple[Array, Array]:
+    """The new position, and the chance that it had of being accepted in this frame."""
+    xp, moved = namespace(trip.point), to_position(problem.posterior, trip.point, chart, trip.frame)
+    log_ratio = _weight_of(problem, trip.frame, _log_weights(problem, moved, framing))
+    acceptance = xp.exp(xp.minimum(log_ratio - trip.log_weight, xp.zeros_like(log_ratio)))
+    return select(framing.uniform[1, :] <= acceptance, moved, trip.position), acceptance
+
+
+def _log_weights(problem: Problem, position: Array, framing: _Framing) -> Array:
+    """Without gains the source stays where it is, so there is only one frame."""
+    if not problem.spec.gains:
+        return namespace(position).zeros_like(position[:, :1])
+    return framing.template.log_weights(problem.unit_image(position), framing.spread)
+
+
+def _weight_of(problem: Problem, frame: Array, log_weights: Array) -> Array:
+    index = frame[:, :1] * problem.posterior.shape[1] + frame[:, 1:]
+    return namespace(log_weights).take_along_axis(log_weights, index, axis=-1)[:, 0]

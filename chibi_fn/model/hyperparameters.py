@@ -96,7 +96,7 @@ class Scalars:
         return Hyperparameters(*(flat[..., span] for span in self.spans))
 
     def pullback(self, cotangent: Hyperparameters[Array]) -> Array:
-        flat = namespace(self.centres).concat(cotangent, axis=-1)
+        flat = namespace(cotangent.log_rho).concat(cotangent, axis=-1)
         return sum_of_products(flat[..., None, :], self.embedding.mT)
 
     def log_prior(self, t: Array) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeAlias
 
-from chibi_fn.backend import Array, repeat, sum_of_products
+from chibi_fn.backend import Array, sum_of_products
 
 LogDensity: TypeAlias = Callable[[Array], tuple[Array, Array]]
 """From positions `[chains, size]`, the log density `[chains]` and its gradient."""
@@ -39,18 +39,9 @@ def phase_at(log_density: LogDensity, metric: Metric, position: Array, momentum:
     return Phase(position, momentum, metric.pull(gradient), value)
 
 
-def leapfrog(
-    log_density: LogDensity, metric: Metric, start: Phase, step: Array, count: int
-) -> Phase:
-    """Take `count` steps of size `step[chains, 1]`."""
-
-    def drift_and_kick(now: Phase) -> Phase:
-        position = now.position + metric.push(step * now.momentum)
-        moved = phase_at(log_density, metric, position, now.momentum)
-        return moved._replace(momentum=now.momentum + step * moved.force)
-
+def leapfrog(log_density: LogDensity, metric: Metric, start: Phase, step: Array) -> Phase:
+    """One step of size `step[chains, 1]`."""
     half = 0.5 * step
-    end = repeat(
-        drift_and_kick, start._replace(momentum=start.momentum + half * start.force), count
-    )
-    return end._replace(momentum=end.momentum - half * end.force)
+    momentum = start.momentum + half * start.force
+    end = phase_at(log_density, metric, start.position + metric.push(step * momentum), momentum)
+    return end._replace(momentum=momentum + half * end.force)

@@ -5,7 +5,7 @@ function, and flags come back once per doubling or per `LEAVES_PER_CHECK` leaves
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,7 +67,8 @@ class Nuts:
         self._reverse = accelerate(_reverse, like)
         self._join = accelerate(join, like)
         self._double = accelerate(partial(join, favour_new=True), like)
-        self._leaf = cache(lambda stride: accelerate(partial(_leaf, log_density, stride), like))
+        self._leapfrog: Callable[..., Phase] = accelerate(partial(_leapfrog, log_density), like)
+        self._leaf = accelerate(leaf, like)
 
     def __call__(
         self,
@@ -90,7 +91,7 @@ class Nuts:
         energy = path.tree.candidate.energy
         for depth in range(noise.reverse.shape[0]):
             path = self._reverse(path, noise.reverse[depth, :])
-            advance = partial(self._leaf(stride), args, metric, path.step, energy)
+            advance = partial(self._advance, (args, metric, path.step), stride, energy)
             head, new = self._grow(advance, path, noise.log_uniform, 2**depth)
             tree = self._double(path.tree, new, noise.log_uniform[2**depth, :])
             path = path._replace(head=head, tree=tree)
@@ -104,6 +105,12 @@ class Nuts:
         return position, Report(
             lp, energy, acceptance, steps, tree.diverged, ~tree.stopped, step[:, 0]
         )
+
+    def _advance(
+        self, dynamics: tuple[Any, ...], stride: int, energy: Array, head: Phase
+    ) -> tuple[Phase, Tree]:
+        head = self._leapfrog(head, *dynamics, times=stride)
+        return head, self._leaf(head, energy)
 
     def _grow(
         self,
@@ -148,14 +155,7 @@ def _reverse(path: _Trajectory, where: Array) -> _Trajectory:
     return _Trajectory(tail, head, step, tree)
 
 
-def _leaf(
-    log_density: Callable[..., Any],
-    stride: int,
-    args: Any,
-    metric: Metric,
-    step: Array,
-    energy: Array,
-    head: Phase,
-) -> tuple[Phase, Tree]:
-    head = leapfrog(lambda at: log_density(at, *args), metric, head, step, stride)
-    return head, leaf(head, energy)
+def _leapfrog(
+    log_density: Callable[..., Any], head: Phase, args: Any, metric: Metric, step: Array
+) -> Phase:
+    return leapfrog(lambda at: log_density(at, *args), metric, head, step)

@@ -8,7 +8,6 @@ from hypothesis.extra.numpy import mutually_broadcastable_shapes
 from chibi_fn.backend import Backend, accelerate, get_backend, matmul, sum_of_products, to_host
 from chibi_fn.backend.primitives import replace_at, replacement_sources, roll_each
 from chibi_fn.backend.sparse import gathered_product, sparse_product
-from chibi_fn.backend.strided import strided_product
 from chibi_fn.errors import ChibiError
 
 sizes, seeds = st.integers(1, 40), st.integers(0, 999)
@@ -56,34 +55,6 @@ def test_an_accelerated_product_keeps_earlier_results(backend, shapes):
     results = [fast(*map(backend.asarray, pair)) for pair in pairs]
     for result, (a, b) in zip(results, pairs, strict=True):
         np.testing.assert_allclose(to_host(result), a @ b, atol=1e-12)
-
-
-def column_major_gemm(a, b, out, sizes, count):
-    """What BLAS does with the numbers that it is given, reading raw memory."""
-
-    def matrices(operand, rows, columns):
-        steps = (operand.leading, 1) if operand.transposed else (1, operand.leading)
-        assert operand.leading >= (columns if operand.transposed else rows)
-        strides = 8 * np.array([operand.stride, *steps])
-        return np.lib.stride_tricks.as_strided(operand.array, (count, rows, columns), strides)
-
-    m, n, k = sizes
-    out.reshape(count, n, m)[...] = (matrices(a, m, k) @ matrices(b, k, n)).mT
-
-
-@given(shapes=products, layouts=st.tuples(*[st.sampled_from(["plain", "turned", "gaps"])] * 2))
-def test_the_operands_for_cublas_describe_the_product(shapes, layouts):
-    def array(shape, layout):
-        values = np.random.default_rng(0).normal(size=shape)
-        forms = {
-            "plain": values,
-            "turned": values.mT.copy().mT,
-            "gaps": values.repeat(2, -1)[..., ::2],
-        }
-        return forms[layout]
-
-    a, b = map(array, shapes.input_shapes, layouts)
-    np.testing.assert_allclose(strided_product(column_major_gemm, a, b), a @ b, atol=1e-12)
 
 
 def test_precision_applies_to_floats_alone():

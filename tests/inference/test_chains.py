@@ -1,14 +1,13 @@
-import array_api_strict
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
 from benchmarks.exactness import disagreement
-from chibi_fn.backend import Backend, to_host
-from chibi_fn.inference import kernel as kernel_module
+from chibi_fn.backend import Backend, control, to_host
 from chibi_fn.inference.chain import START_STAGES, Chains
 from chibi_fn.inference.kernel import Kernel
 from chibi_fn.inference.quantities import quantities
-from chibi_fn.sampling import nuts
 from chibi_fn.sampling.adaptation import Tuner
 from tests.conftest import installed_backend
 from tests.problems import small_problem, structured_problem
@@ -68,31 +67,13 @@ def test_the_start_and_warm_up_run_on_every_back_end(backend, warm, monkeypatch)
     )
 
 
-def test_accelerated_functions_never_touch_the_host(warm, monkeypatch):
-    """What a CUDA graph needs, checked without a GPU."""
-    calls = []
-
-    def forbidden(*_, **__):
-        raise AssertionError("a transfer inside an accelerated function")
-
-    def guarded(function, like):
-        if isinstance(like, np.ndarray):
-            return function
-
-        def call(*arguments):
-            calls.append(function)
-            with monkeypatch.context() as patch:
-                for name in ("__bool__", "__float__", "__int__", "__index__", "__dlpack__"):
-                    patch.setattr(type(like), name, forbidden)
-                patch.setattr(Backend, "asarray", forbidden)
-                return function(*arguments)
-
-        return call
-
-    monkeypatch.setattr(nuts, "accelerate", guarded)
-    monkeypatch.setattr(kernel_module, "accelerate", guarded)
-    assert_draws_as_on_numpy(Backend(array_api_strict), warm)
-    assert len(set(calls)) >= 9
+def test_every_accelerated_function_can_be_recorded(monkeypatch):
+    """NumPy would quietly run one that cannot, and a GPU would refuse it."""
+    monkeypatch.setattr(control, "suppress", lambda *_: nullcontext())
+    chains = chains_on(Backend())
+    state, report = after(chains, chains.initial_state(), START_STAGES + WARMUP + 1)
+    assert np.isfinite(state.position).all()
+    assert report.n_steps.min() > 1
 
 
 def test_divergences_after_warm_up_shorten_the_step(warm):

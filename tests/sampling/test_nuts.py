@@ -3,7 +3,7 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy import special
 
-from chibi_fn.backend import Backend, matmul, namespace, sum_of_products, to_host
+from chibi_fn.backend import Backend, accelerate, matmul, namespace, sum_of_products, to_host
 from chibi_fn.sampling.adaptation import Tuner, window_ends
 from chibi_fn.sampling.integrator import leapfrog, phase_at
 from chibi_fn.sampling.metric import Diagonal, fit_to_draws, with_curvature
@@ -116,9 +116,10 @@ def test_leapfrog_is_reversible():
         np.random.default_rng(0).normal(size=(2, 1, 2)),
     )
     start, step = phase_at(log_of_gamma, metric, position, momentum), np.array([[0.1]])
-    there = leapfrog(log_of_gamma, metric, start, step, 9)
+    steps = accelerate(lambda phase, size: leapfrog(log_of_gamma, metric, phase, size), position)
+    there = steps(start, step, times=9)
     assert there.energy == pytest.approx(start.energy, abs=0.02)
-    np.testing.assert_allclose(leapfrog(log_of_gamma, metric, there, -step, 9).position, position)
+    np.testing.assert_allclose(steps(there, -step, times=9).position, position)
 
 
 def inverse_mass(metric, size):

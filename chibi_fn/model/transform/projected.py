@@ -26,21 +26,24 @@ class ProjectedTransform:
     """[2, rank, visibilities]"""
 
     def forward(self, image: Array) -> Array:
-        xp = namespace(image)
-        core = matmul(matmul(self.basis_y, image)[..., None, :, :], self.basis_x)
-        rows = xp.reshape(matmul(core, self.waves_x), (*image.shape[:-2], 2, *self.waves_y.shape))
+        xp, count = namespace(image), self.waves_x.shape[-1]
+        # The batch joins the rows, so that each product is one large one.
+        along_y = xp.reshape(matmul(self.basis_y, image), (-1, image.shape[-1]))
+        rows = matmul(matmul(along_y, self.basis_x), self.waves_x)
+        rows = xp.reshape(rows, (2, *image.shape[:-2], 2, -1, count))
         terms = sum_of_products(rows, self.waves_y, axis=-2)
-        real = terms[..., 0, 0, :] - terms[..., 1, 1, :]
-        return real + 1j * (terms[..., 0, 1, :] + terms[..., 1, 0, :])
+        real = terms[0, ..., 0, :] - terms[1, ..., 1, :]
+        return real + 1j * (terms[0, ..., 1, :] + terms[1, ..., 0, :])
 
     def adjoint(self, visibility: Array) -> Array:
         xp = namespace(visibility)
         *batch, count = visibility.shape
-        real, imag = xp.real(visibility), xp.imag(visibility)
-        terms = xp.reshape(xp.concat((real, imag, imag, -real), axis=-1), (*batch, 2, 2, 1, count))
-        rows = xp.reshape(terms * self.waves_y, (*batch, 2, -1, count))
+        real, imag = (part(visibility)[None, ..., None, None, :] for part in (xp.real, xp.imag))
+        pairs = (xp.concat(each, axis=-3) for each in ((real, imag), (imag, -real)))
+        rows = xp.reshape(xp.concat(tuple(pairs), axis=0) * self.waves_y, (2, -1, count))
         halves = matmul(matmul(rows, self.waves_x.mT), self.basis_x.mT)
-        return matmul(self.basis_y.mT, halves[..., 0, :, :] + halves[..., 1, :, :])
+        along_y = xp.reshape(halves[0, ...] + halves[1, ...], (*batch, -1, halves.shape[-1]))
+        return matmul(self.basis_y.mT, along_y)
 
 
 def plan(
