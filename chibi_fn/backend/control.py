@@ -9,14 +9,14 @@ import array_api_compat
 import numpy as np
 
 from chibi_fn.backend.arrays import NUMPY, Array, namespace
-from chibi_fn.backend.records import Record, arrays_in, map_arrays
-from chibi_fn.backend.replay.host import HostProgram
+from chibi_fn.backend.records import Record, map_arrays
+from chibi_fn.backend.replay.host import HostProgram, TooLarge
 from chibi_fn.backend.replay.recording import Player, Recording, Replay
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_MOST_BYTES_REPLAYED = 2**26
-"""Of a function's arguments on NumPy. Beyond it, overhead is nothing and buffers would be large."""
+_UNRECORDABLE = (TypeError, AttributeError, IndexError, ValueError)
+"""How plain NumPy code fails on stand-ins. A real fault comes again when it is run as it is."""
 
 
 def accelerate(function: Function, like: Array) -> Function:
@@ -33,13 +33,13 @@ def accelerate(function: Function, like: Array) -> Function:
     if array_api_compat.is_cupy_array(like):
         from chibi_fn.backend.replay.cuda import CudaProgram
 
-        fast = Replay(partial(Recording, function, build=CudaProgram, on_gpu=True))
+        fast = Replay(partial(Recording, function, build=CudaProgram, on_gpu=True), kept=8)
     elif array_api_compat.is_jax_array(like):
         import jax
 
         fast = partial(_as_it_is, jax.jit(function))
     elif namespace(like) is NUMPY:
-        fast = np.errstate(all="ignore")(Replay(partial(_record_on_host, function)))
+        fast = np.errstate(all="ignore")(Replay(partial(_record_on_host, function), kept=2))
     return fast  # type: ignore[no-any-return]
 
 
@@ -50,10 +50,8 @@ def _as_it_is(function: Callable[..., Any], first: Any, *others: Any, times: int
 
 
 def _record_on_host(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Player:
-    if sum(each.nbytes for each in arrays_in(arguments)) <= _MOST_BYTES_REPLAYED:
-        # Plain NumPy code fails on the stand-ins. A real fault comes again when it is run as it is.
-        with suppress(TypeError, AttributeError, IndexError, ValueError):
-            return Recording(function, arguments, HostProgram, on_gpu=False)
+    with suppress(TooLarge, *_UNRECORDABLE):
+        return Recording(function, arguments, HostProgram, on_gpu=False)
     layout = map_arrays(lambda _: np.empty(0), arguments)
 
     def play(arrays: list[Array], times: int) -> Any:

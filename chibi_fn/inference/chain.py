@@ -74,13 +74,9 @@ class Chains:
         return state._replace(iteration=state.iteration + 1), report
 
     def _optimise(self, state: ChainState) -> ChainState:
-        stage, rows = state.iteration, to_host(state.position)
-        found = np.concatenate(
-            [
-                optimise_stage(self.problem, row[None] if stage else None, stage, self.seed, number)
-                for row, number in zip(rows, self.numbers, strict=True)
-            ]
-        )
+        stage = state.iteration
+        before = to_host(state.position) if stage else None
+        found = optimise_stage(self.problem, before, stage, self.seed, self.numbers)
         state = state._replace(position=self.problem.backend.asarray(found))
         return self._refit(state._replace(anchors=(found,))) if stage == START_STAGES - 1 else state
 
@@ -122,7 +118,7 @@ class Chains:
             self.problem, anchors, random, probes=min(512, 128 + 16 * len(anchors))
         )
         return state._replace(
-            geometry=self.problem.backend.put(geometry),
+            geometry=geometry,
             fitted_at=state.iteration + 1,
             anchors=(),
             step_size=state.step_size.restarted(),

@@ -1,45 +1,47 @@
 """The posterior's curvature in the chart's coordinates, measured at a few points."""
 
+import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from chibi_fn.backend import Array, HostArray, namespace, to_host
+from chibi_fn.backend import Array, HostArray, accelerate, map_arrays, namespace
 from chibi_fn.inference.chart import Chart, charted_density
 from chibi_fn.inference.problem import Problem
-from chibi_fn.model.hyperparameters import Hyperparameters
-from chibi_fn.model.posterior import Variables
+from chibi_fn.model.posterior import Posterior, Variables
 
 _NUDGE = 0.05
-_NUMBERS_AT_ONCE = 2**17
+_NUMBERS_AT_ONCE = 2**16
 
 
 class Anchors(NamedTuple):
-    points: Array
-    frames: Array
+    """On the host."""
+
+    points: HostArray
+    frames: HostArray
     chart: Chart
 
-    def rows(self, problem: Problem, numbers: HostArray) -> tuple[Array, Array]:
+    def rows(self, numbers: HostArray) -> tuple[HostArray, HostArray]:
         """Points and their frames, counting round the anchors as often as it takes."""
-        xp, which = namespace(self.points), problem.backend.asarray(numbers % self.points.shape[0])
-        return xp.take(self.points, which, axis=0), xp.take(self.frames, which, axis=0)
+        which = numbers % len(self.points)
+        return self.points[which], self.frames[which]
 
 
-def scalar_scales(problem: Problem, anchors: Anchors) -> HostArray:
+def scalar_scales(posterior: Posterior, anchors: Anchors) -> HostArray:
     """Each scalar's deviation under the prior, given all else: from differences of the gradient."""
-    posterior, xp = problem.posterior, namespace(anchors.points)
-    point, frame = anchors.rows(problem, -1 - np.arange(min(4, anchors.points.shape[0])))
+    point, frame = anchors.rows(-1 - np.arange(min(4, len(anchors.points))))
     blocks = posterior.split(point)
 
     def prior(variables: Variables) -> tuple[Array, Variables]:
-        zeros = Hyperparameters(*map(xp.zeros_like, variables.hyper))
+        zeros = map_arrays(np.zeros_like, variables.hyper)
         value, force, of_hyper = posterior.field_prior(variables.fields, variables.hyper, zeros)
         return value, Variables(force, of_hyper, variables.instrument)
 
     def gradient(change: HostArray) -> HostArray:
-        moved = blocks._replace(scalars=blocks.scalars + problem.backend.asarray(change)).join()
+        moved = blocks._replace(scalars=blocks.scalars + change.astype(point.dtype)).join()
         _, whole = charted_density(posterior, prior, moved, anchors.chart, frame)
-        return np.asarray(to_host(posterior.split(whole).scalars).mean(axis=0))
+        return np.asarray(posterior.split(whole).scalars.mean(axis=0))
 
     falls = [gradient(-step) - gradient(step) for step in _NUDGE * np.eye(posterior.scalars.size)]
     scale: HostArray = np.maximum(np.abs(np.diag(falls)) / (2 * _NUDGE), 1.0) ** -0.5
@@ -48,19 +50,26 @@ def scalar_scales(problem: Problem, anchors: Anchors) -> HostArray:
 
 def data_probes(
     problem: Problem, anchors: Anchors, random: np.random.Generator, count: int
-) -> HostArray:
-    """Jᵀξ for white ξ: draws whose covariance is JᵀJ's mean over anchors."""
-    posterior, backend = problem.posterior, problem.backend
+) -> Array:
+    """Jᵀξ for white ξ, on the back end: draws whose covariance is JᵀJ's mean over anchors."""
+    posterior, backend, host = problem.posterior, problem.backend, problem.host_posterior
+    chart = backend.put(anchors.chart)
+    residuals = host.predict(host.variables(anchors.points[:1] * 0)).comparison.residual.size
+    noise = random.standard_normal((count, residuals), np.float32)
+    probe = accelerate(partial(_probe, posterior), chart.origin)
+    # A power of two that divides the count, so that every call has the same shapes.
+    room = max(1, _NUMBERS_AT_ONCE // (posterior.size + residuals))
+    at_once = math.gcd(count, 1 << (min(room, 16).bit_length() - 1))
+    probes = [
+        probe(*backend.put((*anchors.rows(rows), noise[rows])), chart)
+        for rows in np.arange(count).reshape(-1, at_once)
+    ]
+    return namespace(chart.origin).concat(probes, axis=0)
 
+
+def _probe(posterior: Posterior, point: Array, frame: Array, noise: Array, chart: Chart) -> Array:
     def noise_pulled_back(variables: Variables) -> tuple[Array, Variables]:
         _, comparison, pullback = posterior.predict(variables)
-        noise = backend.asarray(random.standard_normal(comparison.residual.shape))
         return comparison.log_density, pullback(noise)
 
-    probes = np.empty((count, posterior.size), backend.precision)
-    numbers = count * (posterior.size + posterior.band_rows[-1].stop)
-    for rows in np.array_split(np.arange(count), min(1 + numbers // _NUMBERS_AT_ONCE, count)):
-        point, frame = anchors.rows(problem, rows)
-        _, gradient = charted_density(posterior, noise_pulled_back, point, anchors.chart, frame, 0)
-        probes[rows] = to_host(gradient)
-    return probes
+    return charted_density(posterior, noise_pulled_back, point, chart, frame, 0)[1]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chibi_fn.backend import Array, HostArray, namespace, to_host
+from chibi_fn.backend import Array, HostArray
 from chibi_fn.backend.primitives import roll_each
 from chibi_fn.images.grid import Grid
 from chibi_fn.images.resample import blur
@@ -52,37 +52,36 @@ def fit_geometry(
     probes: int,
     hold_prior: bool = False,
 ) -> Geometry:
-    """A host record. With `hold_prior` the metric never moves σ, ρ or the floor."""
-    backend, posterior = problem.backend, problem.posterior
-    on_backend = backend.asarray(positions)
-    frames = _frames(problem, on_backend)
-    maps = to_host(roll_each(problem.maps(on_backend), -frames))
+    """On the back end. With `hold_prior` the metric never moves σ, ρ or the floor."""
+    host, backend = problem.on_host, problem.backend
+    posterior, positions = host.posterior, host.backend.asarray(positions)
+    frames = _frames(host, positions)
+    maps = roll_each(host.maps(positions), -frames)
     image = np.mean([each / each.sum() for each in np.exp(maps[:, 0], dtype=float)], axis=0)
-    chart = prior_chart(problem)
-    if _departure(problem, on_backend) > CLEAR_DEPARTURE:
-        chart = _fitted_chart(problem, maps.mean(axis=0), image, _usual_mean(problem, on_backend))
-    placed = backend.put(chart)
-    anchors = Anchors(to_point(posterior, on_backend, placed, frames), frames, placed)
+    chart = prior_chart(host)
+    if _departure(host, positions) > CLEAR_DEPARTURE:
+        chart = _fitted_chart(host, maps.mean(axis=0), image, _usual_mean(host, positions))
+    chart = host.backend.put(chart)
+    anchors = Anchors(to_point(posterior, positions, chart, frames), frames, chart)
 
-    scales = scalar_scales(problem, anchors)
+    scales = scalar_scales(posterior, anchors)
     if hold_prior:
         scales[: posterior.scalars.is_free[: posterior.scalars.spans.log_flux.start].sum()] = 0
     ones = posterior.split(np.ones(posterior.size))
-    base = Diagonal(ones._replace(scalars=scales).join())
-    count = max(16, min(probes, PROBE_NUMBERS // posterior.size))
+    base = backend.put(Diagonal(ones._replace(scalars=scales).join()))
+    count = max(16, min(probes, PROBE_NUMBERS // posterior.size) // 16 * 16)
     pulled = data_probes(problem, anchors, random, count)
     pulled *= math.sqrt(DATA_SHARE) * base.scale
     metric = with_curvature(base, pulled, max_rank=min(MAX_RANK, count // 2), least=LEAST_STIFFNESS)
-    return Geometry(chart, metric, fit_template(image, problem.beam_pixels))
+    return Geometry(backend.put(chart), metric, backend.put(fit_template(image, host.beam_pixels)))
 
 
-def _frames(problem: Problem, positions: Array) -> Array:
+def _frames(problem: Problem, positions: HostArray) -> Array:
     """The roll of each anchor from the last. Without gains the source stays where it is."""
     if not problem.spec.gains:
-        return problem.no_roll(positions.shape[0])
+        return problem.no_roll(len(positions))
     images = problem.unit_image(positions)
-    template = fit_template(to_host(images[-1, ...]), problem.beam_pixels)
-    return problem.backend.put(template).best_frame(images)
+    return fit_template(images[-1], problem.beam_pixels).best_frame(images)
 
 
 def prior_chart(problem: Problem) -> Chart:
@@ -107,13 +106,11 @@ def _fitted_chart(
     return Chart(Colouring.on(problem.posterior.shape), origin.ravel(), warp, usual_mean)
 
 
-def _usual_mean(problem: Problem, positions: Array) -> HostArray | None:
+def _usual_mean(problem: Problem, positions: HostArray) -> HostArray | None:
     """None where the floor is bright, since the data then hold the image as it changes."""
-    posterior = problem.posterior
-    middle = namespace(positions).mean(positions, axis=0, keepdims=True)
-    hyper = posterior.variables(middle).hyper
-    is_faint = to_host(hyper.logit_floor)[0, 0] < math.log(FAINT_FLOOR / (1 - FAINT_FLOOR))
-    return to_host(posterior.field_prior.mean_image(hyper)[0])[0] if is_faint else None
+    hyper = problem.posterior.variables(positions.mean(axis=0, keepdims=True)).hyper
+    is_faint = hyper.logit_floor[0, 0] < math.log(FAINT_FLOOR / (1 - FAINT_FLOOR))
+    return problem.posterior.field_prior.mean_image(hyper)[0][0] if is_faint else None
 
 
 def _smoothed(problem: Problem, image: HostArray, beams: float) -> HostArray:
@@ -121,12 +118,11 @@ def _smoothed(problem: Problem, image: HostArray, beams: float) -> HostArray:
     return np.asarray(blur(image, Grid(nx, ny, 1.0, 1.0), beams * problem.beam_pixels))
 
 
-def _departure(problem: Problem, positions: Array) -> float:
+def _departure(problem: Problem, positions: HostArray) -> float:
     """By how many times the noise the anchors' smooth structure departs from the mean image."""
-    xp, (_, hyper, _) = namespace(positions), problem.posterior.variables(positions)
-    mean, _ = problem.posterior.field_prior.mean_image(hyper)
-    mean = xp.reshape(mean / xp.sum(mean, axis=-1, keepdims=True), (-1, *problem.posterior.shape))
-    difference = to_host(xp.mean(problem.unit_image(positions) - mean, axis=0))
+    mean, _ = problem.posterior.field_prior.mean_image(problem.posterior.variables(positions).hyper)
+    mean = (mean / mean.sum(axis=-1, keepdims=True)).reshape(-1, *problem.posterior.shape)
+    difference = np.mean(problem.unit_image(positions) - mean, axis=0)
     beam_area = max(1.0, 1.13 * problem.beam_pixels**2)
     return (
         float(np.linalg.norm(_smoothed(problem, difference, 1.0)) * beam_area**0.5)

@@ -1,13 +1,16 @@
 """A posterior, with what the sampler needs to know of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from chibi_fn.backend import Array, Backend, HostArray, namespace
+from chibi_fn.backend.arrays import NUMPY
+from chibi_fn.data.noise import add_noise
 from chibi_fn.data.observation import Observation
+from chibi_fn.model.instrument_choice import build_instrument
 from chibi_fn.model.posterior import Posterior, beam_in_pixels, build_posterior
 from chibi_fn.model.spec import ModelSpec
 
@@ -19,6 +22,8 @@ class Problem:
     spec: ModelSpec
     backend: Backend
     posterior: Posterior
+    host_posterior: Posterior
+    """Its twin on NumPy, for light work that is done too seldom to be worth compiling."""
 
     @classmethod
     def of(
@@ -28,7 +33,25 @@ class Problem:
         spec: ModelSpec,
         backend: Backend,
     ) -> "Problem":
-        return cls(bands, segments, spec, backend, build_posterior(bands, segments, spec, backend))
+        posterior = host = build_posterior(bands, segments, spec, backend)
+        if backend.xp is not NUMPY:
+            host = build_posterior(bands, segments, spec, Backend(precision=backend.precision))
+        return cls(bands, segments, spec, backend, posterior, host)
+
+    @property
+    def on_host(self) -> "Problem":
+        backend = Backend(precision=self.backend.precision)
+        return replace(self, backend=backend, posterior=self.host_posterior)
+
+    def loosened(self, fraction: float) -> "Problem":
+        """With that fraction of each amplitude added to its noise. The twin stays as it is."""
+        if not fraction:
+            return self
+        instrument = build_instrument(
+            self.bands, self.segments, self.spec, self.backend, loosened_by=fraction
+        )
+        bands = [add_noise(band, fraction) for band in self.bands]
+        return replace(self, bands=bands, posterior=replace(self.posterior, instrument=instrument))
 
     @cached_property
     def beam_pixels(self) -> float:

@@ -5,84 +5,89 @@ this one has the roughness of a posterior draw, and differs from chain to chain.
 """
 
 import math
-from dataclasses import replace
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from chibi_fn.backend import Array, HostArray, namespace, sum_of_products, to_host
 from chibi_fn.backend.primitives import roll_each
-from chibi_fn.data.noise import add_noise
-from chibi_fn.inference.chart import charted_density, to_point, to_position
+from chibi_fn.inference.chart import Chart, charted_density, to_point, to_position
 from chibi_fn.inference.frame import fit_template
 from chibi_fn.inference.geometry import fit_geometry, prior_chart
 from chibi_fn.inference.problem import Problem
-from chibi_fn.model.instrument_choice import build_instrument
-from chibi_fn.model.posterior import Blocks, Variables
+from chibi_fn.model.posterior import Blocks, Posterior, Variables
 from chibi_fn.sampling.optimise import lbfgs
 from chibi_fn.sampling.randomness import Purpose, generator
 
 ADDED_NOISE = (1.0, 0.3, 0.1, 0.03, 0.01, 0.0)
 """The fraction of each amplitude added to σ, stage by stage."""
+SPECTRAL_ROUGHNESS = (0.0, 0.0, 0.0, 0.5, 1.0, 1.0)
+"""Of the spectral maps' draws. While they are flat, the bands cannot grow in different places."""
 EVALUATIONS = 200
 SIGMA, FLOOR = 1.0, 0.05
 """Held until warm-up. Left free, σ would run to zero or without bound."""
 
 
 def optimise_stage(
-    problem: Problem, position: HostArray | None, stage: int, seed: int, chain: int
+    problem: Problem, positions: HostArray | None, stage: int, seed: int, chains: Sequence[int]
 ) -> HostArray:
-    """One chain's position `[1, size]` after `stage`, from its position after the one before."""
-    backend = problem.backend
-    draw = _prior_draw(problem, generator(seed, chain, 0, Purpose.START))
-    now = draw if position is None else _recentred(problem, backend.asarray(position))
-    bands = [add_noise(band, ADDED_NOISE[stage]) for band in problem.bands]
-    instrument = build_instrument(
-        problem.bands, problem.segments, problem.spec, backend, loosened_by=ADDED_NOISE[stage]
-    )
-    posterior = replace(problem.posterior, instrument=instrument)
-    loosened = replace(problem, bands=bands, posterior=posterior)
-    random = generator(seed, chain, 1 + stage, Purpose.START)
-    chart, metric, _ = backend.put(
-        fit_geometry(loosened, to_host(now), random, probes=96, hold_prior=True)
-    )
-    fields, hyper, _ = posterior.variables(draw)
-    tilt = -posterior.field_prior(fields, hyper, hyper)[1]
-    frame = problem.no_roll(1)
+    """The positions of `chains` after `stage`, from their positions after the one before."""
+    host, backend, frames = problem.on_host, problem.backend, problem.on_host.no_roll(len(chains))
+    roughness = SPECTRAL_ROUGHNESS[stage]
+    draws = _prior_draws(host, [generator(seed, n, 0, Purpose.START) for n in chains], roughness)
+    now = draws if positions is None else _recentred(host, host.backend.asarray(positions))
+    fields, hyper, _ = host.posterior.variables(draws)
+    tilt = -host.posterior.field_prior(fields, hyper, hyper)[1]
 
+    loosened = problem.loosened(ADDED_NOISE[stage])
+    random = generator(seed, chains[0], 1 + stage, Purpose.START)
+    chart, metric, _ = fit_geometry(loosened, now, random, probes=96, hold_prior=True)
+    host_chart = to_host(chart)
+    points, _ = lbfgs(
+        partial(_tilted_density, loosened.posterior),
+        backend.asarray(to_point(host.posterior, now, host_chart, frames)),
+        metric,
+        evaluations=EVALUATIONS,
+        args=(chart, *backend.put((frames, tilt))),
+    )
+    found: HostArray = to_position(host.posterior, to_host(points), host_chart, frames)
+    return found
+
+
+def _tilted_density(
+    posterior: Posterior, point: Array, chart: Chart, frames: Array, tilt: Array
+) -> tuple[Array, Array]:
     def tilted(variables: Variables) -> tuple[Array, Variables]:
         value, gradient = posterior.conditional(variables)
         value += namespace(value).sum(sum_of_products(tilt, variables.fields), axis=-1)
         return value, gradient._replace(fields=gradient.fields + tilt)
 
-    def objective(point: Array) -> tuple[Array, Array]:
-        return charted_density(posterior, tilted, point, chart, frame, 0.0)
-
-    point, _ = lbfgs(
-        objective, to_point(posterior, now, chart, frame), metric, evaluations=EVALUATIONS
-    )
-    found: HostArray = to_host(to_position(posterior, point, chart, frame))
-    return found
+    return charted_density(posterior, tilted, point, chart, frames, 0.0)
 
 
-def _prior_draw(problem: Problem, random: np.random.Generator) -> Array:
+def _prior_draws(host: Problem, streams: list[np.random.Generator], roughness: float) -> Array:
     """Random fields, with every hyperparameter at a plain value and the gains at their estimate."""
-    posterior, backend = problem.posterior, problem.backend
-    scalars = posterior.scalars
-    coordinates = np.zeros(len(scalars.is_free))
-    coordinates[0] = math.log(SIGMA) - to_host(scalars.centres)[0]
-    coordinates[scalars.spans.logit_floor] = math.log(FLOOR / (1 - FLOOR))
-    white = posterior.split(random.standard_normal((1, posterior.size)))
-    point = Blocks(white.fields, coordinates[None, scalars.is_free], 0 * white.instrument).join()
-    chart = backend.put(prior_chart(problem))
-    return to_position(posterior, backend.asarray(point), chart, problem.no_roll(1))
+    posterior, scalars = host.posterior, host.posterior.scalars
+    coordinates = np.zeros((len(streams), len(scalars.is_free)))
+    coordinates[:, 0] = math.log(SIGMA) - scalars.centres[0]
+    coordinates[:, scalars.spans.logit_floor] = math.log(FLOOR / (1 - FLOOR))
+    white = posterior.split(np.stack([each.standard_normal(posterior.size) for each in streams]))
+    white.fields[:, 1:] *= roughness
+    point = Blocks(white.fields, coordinates[:, scalars.is_free], 0 * white.instrument).join()
+    point, chart = host.backend.put((point, prior_chart(host)))
+    return to_position(posterior, point, chart, host.no_roll(len(streams)))
 
 
-def _recentred(problem: Problem, position: Array) -> Array:
+def _recentred(host: Problem, positions: HostArray) -> Array:
     """With gains the optimiser leaves the source anywhere, so roll it onto the mean image."""
-    if not problem.spec.gains:
-        return position
-    posterior = problem.posterior
-    mean = to_host(posterior.field_prior.mean_shape).reshape(posterior.shape)
-    template = problem.backend.put(fit_template(mean, problem.beam_pixels))
-    maps = roll_each(problem.maps(position), -template.best_frame(problem.unit_image(position)))
-    return posterior.split(position)._replace(fields=maps).join()
+    if not host.spec.gains:
+        return positions
+    posterior = host.posterior
+    means = posterior.field_prior.mean_image(posterior.variables(positions).hyper)[0] - 1
+    templates = (fit_template(each.reshape(posterior.shape), host.beam_pixels) for each in means)
+    pairs = zip(templates, host.unit_image(positions), strict=True)
+    frames = np.concatenate([template.best_frame(image[None]) for template, image in pairs])
+    return (
+        posterior.split(positions)._replace(fields=roll_each(host.maps(positions), -frames)).join()
+    )

@@ -5,6 +5,7 @@ curvature therefore follows each pixel's brightness, and no fixed metric suits i
 pixel's flux is a softplus of its coordinate: linear near its usual value, exponential well below.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -81,7 +82,10 @@ class Warp(NamedTuple):
 
 def fit_warp(image: HostArray, sensitivity: float, size: int) -> Warp:
     """For rows of `size` that begin with the pixels of the usual `image`, flat, in any unit."""
-    indices = np.flatnonzero(image >= min(FAINTEST * sensitivity, image.max()))
+    count = max(1, np.count_nonzero(image >= FAINTEST * sensitivity))
+    # From a ladder of sizes, so that a new fit can often use code compiled for the last.
+    count = round(2 ** (round(2 * math.log2(count)) / 2))
+    indices = np.sort(np.argsort(-image, kind="stable")[:count])
     bright = image[indices]
     at_knee = np.minimum(bright / sensitivity, DEEPEST_KNEE)
     knee, slope = np.log(np.expm1(at_knee)), at_knee / -np.expm1(-at_knee)

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chibi_fn.backend import Array, HostArray, matmul
+from chibi_fn.backend import Array, Backend, HostArray, backend_of, matmul, namespace, to_host
 from chibi_fn.sampling.integrator import Metric
+
+_RANK_STEP = 8
 
 
 class Diagonal(NamedTuple):
@@ -38,17 +40,23 @@ class LowRank(NamedTuple):
         return vector + matmul(matmul(vector, self.directions.mT) * self.change, self.directions)
 
 
-def with_curvature(base: Metric, probes: HostArray, *, max_rank: int, least: float) -> LowRank:
+def with_curvature(base: Metric, probes: Array, *, max_rank: int, least: float) -> LowRank:
     """Add to the mass the covariance of `probes[count, size]`, which are pulled through `base`.
 
-    Only directions that it stiffens by a factor over `least` are kept.
+    Only directions that it stiffens by a factor over `least` are kept, in a round number.
     """
-    gram = probes.astype(float, copy=False) @ probes.T / len(probes)
+    xp, backend, count = namespace(probes), backend_of(probes), probes.shape[0]
+    precise = xp.astype(probes, xp.float64)
+    gram = to_host(precise @ precise.mT) / count
     curvature, weights = (each[..., ::-1] for each in np.linalg.eigh(gram))
-    rank = int(np.clip(np.count_nonzero(1 + curvature > least), 1, max_rank))
-    directions = weights[:, :rank].T.astype(probes.dtype) @ probes
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    return LowRank(base, directions, (1 + curvature[:rank]) ** -0.5 - 1)
+    wanted = _RANK_STEP * max(1, round(np.count_nonzero(1 + curvature > least) / _RANK_STEP))
+    rank = max(1, min(wanted, max_rank, int(np.count_nonzero(curvature > 1e-9 * curvature[0]))))
+    curvature = np.maximum(curvature[:rank], 1e-30)
+    mixing = Backend(xp, "float64", backend.device).asarray(
+        (weights[:, :rank] / np.sqrt(count * curvature)).T
+    )
+    directions = xp.astype(mixing @ precise, probes.dtype)
+    return LowRank(base, directions, backend.asarray((1 + curvature) ** -0.5 - 1))
 
 
 def fit_to_draws(positions: HostArray, gradients: HostArray, *, least: float = 2.0) -> LowRank:

@@ -134,4 +134,4 @@ def _column_major_gemm(gemm, a, b, out):
 
 def emulated(function):
     """`accelerate` for a GPU, on NumPy's arrays."""
-    return Replay(partial(Recording, function, build=EmulatedProgram, on_gpu=True))
+    return Replay(partial(Recording, function, build=EmulatedProgram, on_gpu=True), kept=1)

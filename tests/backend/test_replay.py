@@ -1,7 +1,6 @@
 """Every way of replaying a function gives what the function itself does."""
 
 import shutil
-from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -22,7 +21,7 @@ from tests.problems import random_positions, structured_problem
 @pytest.fixture(params=["numpy", "emulated GPU", "cupy"])
 def replay(request, monkeypatch):
     """A back end, and how to make a function fast on it."""
-    monkeypatch.setattr(control, "suppress", lambda *_: nullcontext())
+    monkeypatch.setattr(control, "_UNRECORDABLE", ())
     if request.param == "emulated GPU":
         if not shutil.which("g++"):
             pytest.skip("there is no C++ compiler to emulate a GPU with")

@@ -1,4 +1,3 @@
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -69,7 +68,7 @@ def test_the_start_and_warm_up_run_on_every_back_end(backend, warm, monkeypatch)
 
 def test_every_accelerated_function_can_be_recorded(monkeypatch):
     """NumPy would quietly run one that cannot, and a GPU would refuse it."""
-    monkeypatch.setattr(control, "suppress", lambda *_: nullcontext())
+    monkeypatch.setattr(control, "_UNRECORDABLE", ())
     chains = chains_on(Backend())
     state, report = after(chains, chains.initial_state(), START_STAGES + WARMUP + 1)
     assert np.isfinite(state.position).all()

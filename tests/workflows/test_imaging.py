@@ -61,7 +61,7 @@ def test_oj287_starts_with_its_bands_in_register(real_data):
     backend = Backend(precision="float32")
     problem, position = Problem.of(plan.bands, plan.segments, plan.description.model, backend), None
     for stage in range(START_STAGES):
-        position = optimise_stage(problem, position, stage, seed=0, chain=0)
+        position = optimise_stage(problem, position, stage, seed=0, chains=[0])
     maps, comparison, _ = problem.posterior.predict(problem.posterior.variables(position))
     low, high = (np.array(divmod(band.argmax(), 128)) for band in maps.bands[0])
     assert np.abs(high - low).max() <= 1

@@ -18,10 +18,19 @@ _Step = tuple[Callable[..., Any], tuple[Any, ...]]
 _WORTH_REPEATING = 2**14
 """Up to this size, a constant is stored broadcast."""
 _ALIGNMENT = 64
+_LARGEST_RESULT, _LARGEST_INPUT = 2**19, 2**23
+
+
+class TooLarge(Exception):
+    """Python's overhead is nothing beside this work, and fixed buffers would waste memory."""
 
 
 class HostProgram:
     def __init__(self, order: Sequence[Node], outputs: Sequence[Node]) -> None:
+        for node in order:
+            limit = _LARGEST_INPUT if node.op == "input" else _LARGEST_RESULT
+            if node.size > limit and node.op != "constant" and not node.is_view:
+                raise TooLarge
         self.arrays: dict[Node, HostArray] = {}
         self._steps: list[_Step] = []
         self._fixed: set[Node] = set()

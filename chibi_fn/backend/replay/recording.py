@@ -10,8 +10,6 @@ from chibi_fn.backend.arrays import Array
 from chibi_fn.backend.records import arrays_in, map_arrays
 from chibi_fn.backend.replay.nodes import Node, in_order, lift
 
-_RECORDINGS_KEPT = 6
-
 
 class Program(Protocol):
     arrays: dict[Node, Array]
@@ -88,10 +86,10 @@ Player = Callable[[list[Array], int], Any]
 
 
 class Replay:
-    """Keeps what `record(arguments)` gives, for each set of shapes and of other arguments."""
+    """Keeps what `record(arguments)` gives, for the last few sets of shapes and other arguments."""
 
-    def __init__(self, record: Callable[[tuple[Any, ...]], Player]) -> None:
-        self._record = record
+    def __init__(self, record: Callable[[tuple[Any, ...]], Player], *, kept: int) -> None:
+        self._record, self._kept = record, kept
         self._players: dict[tuple[Any, ...], Player] = {}
 
     def __call__(self, *arguments: Any, times: int = 1) -> Any:
@@ -99,7 +97,7 @@ class Replay:
         key = _flatten(arguments, arrays)
         player = self._players.pop(key, None) or self._record(arguments)
         self._players[key] = player
-        if len(self._players) > _RECORDINGS_KEPT:
+        if len(self._players) > self._kept:
             del self._players[next(iter(self._players))]
         return player(arrays, times)
 
