@@ -30,7 +30,7 @@ from chibi_fn.backend.allocator import keep_freed_memory
 from chibi_fn.images.grid import MAS
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.checkpoints import Checkpoints
-from chibi_fn.io.run.layout import DRAWN, create_run
+from chibi_fn.io.run.layout import create_run
 from chibi_fn.io.run.writer import write_draws
 from chibi_fn.simulate import Schedule, coverage, observe
 from chibi_fn.workflows import segment
@@ -202,7 +202,7 @@ def summary(folder, arguments):
     """The draws are noise about a blob: memory does not depend on their values."""
     run, random = empty_run(folder / "run.zarr", pixels=256, draws=1000), np.random.default_rng(0)
     size, sky = run.description.sampler.chunk, blob(run.grid) + 1e-9
-    shapes = {name: run.group[name].shape[2:] for name in DRAWN if run.has(name)}
+    shapes = {name: run.group[name].shape[2:] for name in run.drawn}
     for chain, first in np.ndindex(run.chains, math.ceil(1000 / size)):
         count = min(size, 1000 - first * size)
         draws = {k: 0.5 + random.random((1, count, *v), np.float32) for k, v in shapes.items()}

@@ -7,8 +7,8 @@ import numpy as np
 from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import FWHM_PER_SIGMA
+from chibi_fn.model.outer_flux import gaussian_fall
 from chibi_fn.model.spec import ModelSpec
-from chibi_fn.model.spectrum import Polynomial
 from chibi_fn.model.transform import plan_transform
 
 
@@ -17,8 +17,10 @@ class SkyDraws:
     reference: HostArray
     """[draws, y, x]: each pixel's flux at the reference frequency."""
     spectral: HostArray
-    """[draws, terms, y, x]"""
+    """[draws, terms, y, x]: `model.maps`, with the logarithm of one that is logarithmic."""
     model: ModelSpec
+    large_scale: HostArray | None = None
+    """[draws, 3]: that component's flux, spectral index and FWHM. No image includes it."""
 
     def intensity(self, frequency: float | None = None) -> HostArray:
         """The fitted sky at the pixel centres: B-spline pixels overlap their neighbours."""
@@ -35,16 +37,21 @@ class SkyDraws:
     def visibilities(self, frequency: float, u: HostArray, v: HostArray) -> HostArray:
         """`[draws, rows]` in Jy: the whole sky, before any gain or flux scale."""
         transform = plan_transform(self.model.grid, u, v, pixel_shape=self.model.pixel_shape)
-        return np.asarray(transform.forward(self._pixel_flux(frequency).astype(float)))
+        found: HostArray = transform.forward(self._pixel_flux(frequency).astype(float))
+        if self.large_scale is not None:
+            flux, index, fwhm = self.large_scale.T[..., None]
+            flux = flux * (frequency / self.model.reference_frequency) ** index
+            found += flux * np.exp(-gaussian_fall(fwhm, np.hypot(u, v)))
+        return found
 
     def _pixel_flux(self, frequency: float) -> HostArray:
         if frequency == self.model.reference_frequency or not self.model.order:
             return self.reference
         if not frequency > 0:
             raise ChibiError(f"a frequency must be positive, not {frequency} Hz")
-        log_frequency = np.log([[frequency / self.model.reference_frequency]], dtype=np.float32)
+        log_frequency = np.log([[frequency / self.model.reference_frequency]]).astype(np.float32)
         flat = self.spectral.reshape(*self.spectral.shape[:2], self.model.grid.size)
-        log_ratio, _ = Polynomial(self.model.order)(flat, log_frequency)
+        log_ratio, _ = self.model.log_ratio()(flat, log_frequency)
         scaled: HostArray = self.reference * np.exp(log_ratio).reshape(self.reference.shape)
         return scaled
 

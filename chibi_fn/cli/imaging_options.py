@@ -18,6 +18,14 @@ def _names(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> lis
     return [name for text in given for name in text.replace(",", " ").split()]
 
 
+def _table(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    pairs = [text.partition("=")[::2] for text in given]
+    if not all(map(all, pairs)) or len(dict(pairs)) < len(pairs):
+        raise click.BadParameter(f"write each name once, as {option.metavar}")
+    return {name.strip(): value for name, value in pairs}
+
+
+_each = partial(click.option, multiple=True, callback=_table)
 _angle = partial(click.option, metavar="ANGLE")
 _time = partial(click.option, metavar="TIME")
 _number = partial(click.option, type=float)
@@ -59,6 +67,28 @@ _OPTIONS = (
         "--alpha-offset-prior", help="Deviation of each spectral map's constant.  [default: 1]"
     ),
     _number("--alpha-scale-prior", help="Fit each spectral map's σ, with this half-normal scale."),
+    click.option(
+        "--law",
+        metavar="NAME[:VALUES]",
+        help="In place of the polynomial: self-absorbed, modified-black-body or "
+        "lines:230.538GHz,fwhm=5km/s.",
+    ),
+    click.option("--template", metavar="NAME", help="A template of `chibi fit` as the mean image."),
+    click.option("--mean-image", metavar="FILE", help="A FITS image as the mean image."),
+    click.option("--raster/--no-raster", default=None, help="Without it, fit the template alone."),
+    _each("--fix", metavar="NAME=VALUE", help="Hold a template's parameter: ellipticity=0."),
+    _each("--bound", metavar="NAME=LOW:HIGH", help="Limit one: diameter=30uas:60uas."),
+    _angle("--large-scale", help="Add a Gaussian of this FWHM for the shortest baselines."),
+    _each(
+        "--total-flux",
+        metavar="FREQ=JY+-ERROR",
+        help="A measured flux of the whole source: 8.1GHz=2.45+-0.05. Repeatable.",
+    ),
+    _each(
+        "--prior",
+        metavar="NAME=PRIOR",
+        help="Replace a scalar's prior: diameter=normal:42uas,3uas. Repeatable.",
+    ),
     click.option("--gains/--no-gains", default=None, help="Fit station gains.  [default: gains]"),
     click.option(
         "--gain-prior",
@@ -68,6 +98,15 @@ _OPTIONS = (
         help="Deviation of ln(gain amplitude), as LM=1. Repeatable.  [default: 0.2]",
     ),
     _time("--gain-interval", help="How long a gain holds.  [default: scan]"),
+    _time("--gain-timescale", help="Correlate gain amplitudes over this time, as 2h."),
+    click.option("--closures/--no-closures", default=None, help="Fit closure quantities only."),
+    click.option(
+        "--phase-transfer/--no-phase-transfer", default=None, help="Share delays across bands."
+    ),
+    _angle(
+        "--delay-step", help="A delay's change per segment, at the lowest band.  [default: 180deg]"
+    ),
+    _angle("--phase-drift", help="A band's drift in phase in an hour.  [default: 10deg]"),
     _number("--flux-error", help="Error of each band's flux scale.  [default: 0.05]"),
     click.option(
         "--centring",

@@ -60,6 +60,10 @@ class Problem:
     @cached_property
     def sensitivity(self) -> float:
         """The noise on a point source's flux, as a fraction of the total."""
+        if self.spec.closures:
+            # Only ratios hold. A typical baseline sees a third of the flux.
+            power = sum(np.sum(np.abs(band.visibility / band.sigma) ** 2) for band in self.bands)
+            return float(power**-0.5 / 3)
         weight = sum(np.sum(band.sigma**-2.0) for band in self.bands)
         return float(weight**-0.5 / self.spec.flux)
 

@@ -42,6 +42,11 @@ def baseline(value: Quantity, name: str) -> float:
     return _convert(match[1], "", name, "0.1Glambda") * _WAVELENGTHS[match[2]]
 
 
+def in_unit(value: Quantity, unit: str, name: str) -> float:
+    """In any `unit` that astropy knows."""
+    return _convert(value, unit, name, f"1{unit}")
+
+
 def _convert(value: Quantity, unit: str, name: str, example: str, *, bare: bool = False) -> float:
     # The micro sign and the Greek mu both occur, and astropy reads "u" everywhere.
     plain = re.sub("[µμ]", "u", value) if isinstance(value, str) else value

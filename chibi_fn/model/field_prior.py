@@ -10,6 +10,7 @@ from chibi_fn.backend import Array, Backend, HostArray, namespace, sum_of_produc
 from chibi_fn.images.grid import FWHM_PER_SIGMA, Grid
 from chibi_fn.model.gmrf import Gmrf
 from chibi_fn.model.hyperparameters import Hyperparameters
+from chibi_fn.model.template_image import TemplateImage
 
 MeanPullback: TypeAlias = Callable[[Array, Hyperparameters[Array]], Hyperparameters[Array]]
 """Adds the gradient that a cotangent of ln m gives."""
@@ -27,19 +28,30 @@ class FieldPrior:
     gmrf: Gmrf
     mean_shape: Array
     """Flat, with a mean of one."""
+    template: TemplateImage | None = None
+    """If it has parameters to fit, it takes the place of `mean_shape`."""
 
     @classmethod
-    def on(cls, mean_image: HostArray, backend: Backend) -> "FieldPrior":
+    def on(
+        cls, mean_image: HostArray, backend: Backend, template: TemplateImage | None = None
+    ) -> "FieldPrior":
         shape = mean_image.ravel() / mean_image.mean()
         # Subnormal numbers in the wings would slow every product that they enter.
-        return cls(Gmrf.on(mean_image.shape, backend), backend.asarray(shape * (shape > 1e-20)))
+        shape = backend.asarray(shape * (shape > 1e-20))
+        return cls(Gmrf.on(mean_image.shape, backend), shape, template)
 
     def mean_image(self, hyper: Hyperparameters[Array]) -> tuple[Array, MeanPullback]:
         """m = (1 − f) g + f/pixels, in units of its floor. Normalising I₀ cancels the unit."""
-        mean = 1 + self.mean_shape * namespace(hyper.logit_floor).exp(-hyper.logit_floor)
+        shape, pull_shape = (
+            self.template(hyper.template) if self.template else (self.mean_shape, None)
+        )
+        contrast = namespace(hyper.logit_floor).exp(-hyper.logit_floor)
+        mean = 1 + shape * contrast
 
         def pullback(of_log_mean: Array, of: Hyperparameters[Array]) -> Hyperparameters[Array]:
             of_floor = sum_of_products(of_log_mean, 1 / mean - 1)[..., None]
+            if pull_shape:
+                of = of._replace(template=of.template + pull_shape(of_log_mean * contrast / mean))
             return of._replace(logit_floor=of.logit_floor + of_floor)
 
         return mean, pullback
@@ -54,6 +66,8 @@ class FieldPrior:
     ) -> tuple[Array, Array, Hyperparameters[Array]]:
         """The log density, its gradient for the fields, and its own added to `of_hyper`."""
         xp = namespace(fields)
+        if not fields.shape[-2]:
+            return 0.0, xp.zeros_like(fields), of_hyper
         mean, pull_mean = self.mean_image(hyper)
         value, force, of_sigma, of_rho = self.gmrf(
             self.less_mean(fields, mean), hyper.log_sigma, hyper.log_rho

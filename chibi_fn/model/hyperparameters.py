@@ -1,16 +1,18 @@
 """The model's scalars and their priors, on scales without bounds."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from chibi_fn.backend import Array, Backend, HostArray, namespace, sum_of_products
 
 Item = TypeVar("Item")
+OwnPrior: TypeAlias = Callable[[Array], tuple[Array, Array]]
+"""From a hyperparameter to its log density and the derivative of that."""
 
 
 class Hyperparameters(NamedTuple, Generic[Item]):
@@ -27,6 +29,10 @@ class Hyperparameters(NamedTuple, Generic[Item]):
     """Per spectral map."""
     log_flux_scale: Item
     """Per band: a calibration factor for the whole track."""
+    template: Item
+    """Per parameter of a template."""
+    large_scale: Item
+    """Those of `LargeScale`, if there is one."""
 
 
 class Prior(NamedTuple):
@@ -34,7 +40,7 @@ class Prior(NamedTuple):
 
         slope t − precision t²/2 − wall exp(rate t) − fold ln(1 + exp t).
 
-    One family covers every prior, so all are evaluated at once. A scale of 0 fixes the value.
+    One family covers every default, so all are evaluated at once. A scale of 0 fixes the value.
     """
 
     centre: float
@@ -62,6 +68,10 @@ def log_of_inverse_gamma(shape: float, scale: float) -> Prior:
     return Prior(math.log(scale), slope=-shape, wall=1.0, rate=-1.0)
 
 
+def log_of_exponential() -> Prior:
+    return Prior(0.0, slope=1.0, wall=1.0, rate=1.0)
+
+
 def logit_of_uniform() -> Prior:
     return Prior(0.0, slope=1.0, fold=2.0)
 
@@ -77,15 +87,23 @@ class Scalars:
     """[all, free]"""
     free: Prior
     """With an array in each field."""
+    own: Mapping[int, OwnPrior]
+    """Further factors, by the place of their hyperparameter among all."""
 
     @classmethod
-    def of(cls, priors: Hyperparameters[Sequence[Prior]], backend: Backend) -> "Scalars":
+    def of(
+        cls,
+        priors: Hyperparameters[Sequence[Prior]],
+        backend: Backend,
+        own: Mapping[int, OwnPrior],
+    ) -> "Scalars":
         ends = accumulate((len(group) for group in priors), initial=0)
         spans = Hyperparameters(*(slice(*pair) for pair in pairwise(ends)))
         table = np.array([prior for group in priors for prior in group], dtype=float)
         is_free = table[:, 1] != 0
         embedding = np.diag(table[:, 1])[:, is_free]
-        return cls(spans, is_free, *backend.put((table[:, 0], embedding, Prior(*table[is_free].T))))
+        arrays = backend.put((table[:, 0], embedding, Prior(*table[is_free].T)))
+        return cls(spans, is_free, *arrays, own)
 
     @property
     def size(self) -> int:
@@ -106,4 +124,10 @@ class Scalars:
         softplus = xp.logaddexp(t, xp.zeros_like(t))
         value = (prior.slope - 0.5 * spring) * t - wall - prior.fold * softplus
         gradient = prior.slope - spring - prior.rate * wall - prior.fold * xp.exp(t - softplus)
-        return xp.sum(value, axis=-1), gradient
+        total = xp.sum(value, axis=-1)
+        for index, density in self.own.items():
+            along = self.embedding[index, :]
+            h = self.centres[index : index + 1] + sum_of_products(t, along)[..., None]
+            log_density, slope = density(h)
+            total, gradient = total + log_density[..., 0], gradient + slope * along
+        return total, gradient

@@ -9,21 +9,19 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from chibi_fn.backend import Array, Backend, HostArray, namespace
+from chibi_fn.backend import Array, Backend, HostArray, namespace, sum_of_products
 from chibi_fn.data.observation import Observation
 from chibi_fn.images.grid import Grid
-from chibi_fn.model import hyperparameters as priors
 from chibi_fn.model.field_prior import FieldPrior, gaussian_mean_image
-from chibi_fn.model.hyperparameters import Hyperparameters, Prior, Scalars
+from chibi_fn.model.hyperparameters import Hyperparameters, Scalars
+from chibi_fn.model.hyperpriors import joint_prior, scalars_of
 from chibi_fn.model.instrument import Comparison, Instrument
 from chibi_fn.model.instrument_choice import build_instrument
-from chibi_fn.model.sky import Maps, Sky
+from chibi_fn.model.outer_flux import LargeScale, MeasuredFlux, total_flux
+from chibi_fn.model.sky import Maps, Sky, TemplateSky
 from chibi_fn.model.spec import ModelSpec
-from chibi_fn.model.spectrum import Polynomial, SpectralLaw
+from chibi_fn.model.template_image import TemplateImage
 from chibi_fn.model.transform import Transform, plan_transform
-
-SIGMA_PRIOR = 0.2
-"""Scale of the half-normal prior on the σ of δ."""
 
 
 class Blocks(NamedTuple):
@@ -51,7 +49,7 @@ class Variables(NamedTuple):
 class Prediction(NamedTuple):
     maps: Maps
     comparison: Comparison
-    pullback: Callable[[Array], Variables]
+    pullback: Callable[..., Variables]
     """`comparison.pullback`, carried on to the fields and hyperparameters."""
 
 
@@ -66,14 +64,18 @@ class Posterior:
     shape: tuple[int, int]
     scalars: Scalars
     field_prior: FieldPrior
-    sky: Sky
+    sky: Sky | TemplateSky
     transforms: tuple[Transform, ...]
     band_rows: tuple[slice, ...]
     instrument: Instrument
+    spec: ModelSpec
+    template: TemplateImage | None
+    large_scale: LargeScale | None
+    measured: MeasuredFlux | None
 
     @cached_property
     def field_shape(self) -> tuple[int, int]:
-        return 1 + self.sky.law.map_count, math.prod(self.shape)
+        return self.spec.field_count, math.prod(self.shape)
 
     @property
     def size(self) -> int:
@@ -117,48 +119,88 @@ class Posterior:
         return comparison.log_density + prior, Variables(force, of_hyper, of_instrument)
 
     def predict(self, variables: Variables) -> Prediction:
-        xp = namespace(variables.fields)
-        maps, pull_sky = self.sky(variables.fields, variables.hyper)
+        xp, hyper = namespace(variables.fields), variables.hyper
+        maps, pull_sky = self.sky(variables.fields, hyper)
         images = xp.reshape(maps.bands, (*maps.bands.shape[:-1], *self.shape))
-        model = [each.forward(images[..., band, :, :]) for band, each in enumerate(self.transforms)]
-        comparison = self.instrument(xp.concat(model, axis=-1), variables.instrument)
+        parts = [each.forward(images[..., band, :, :]) for band, each in enumerate(self.transforms)]
+        model = xp.concat(parts, axis=-1)
+        if self.large_scale:
+            wide, pull_wide = self.large_scale(hyper, self.band_rows)
+            model = model + wide
+        comparison = self.instrument(model, variables.instrument)
 
-        def pullback(residual: Array) -> Variables:
+        def pullback(residual: Array, of_pixels: Array | None = None) -> Variables:
             of_model, of_instrument = comparison.pullback(residual)
             pairs = zip(self.transforms, self.band_rows, strict=True)
             of_images = [each.adjoint(of_model[..., rows]) for each, rows in pairs]
             of_bands = xp.reshape(xp.concat(of_images, axis=-2), maps.bands.shape)
-            return Variables(*pull_sky(of_bands), of_instrument)
+            of_fields, of = pull_sky(of_bands if of_pixels is None else of_bands + of_pixels)
+            return Variables(
+                of_fields, pull_wide(of_model, of) if self.large_scale else of, of_instrument
+            )
+
+        prediction = Prediction(maps, comparison, pullback)
+        return (
+            self._with_measured(prediction, hyper, self.measured) if self.measured else prediction
+        )
+
+    def _with_measured(
+        self, prediction: Prediction, hyper: Hyperparameters[Array], measured: MeasuredFlux
+    ) -> Prediction:
+        """The measurements join the residual, so that the sampler's metric knows of them."""
+        maps, seen, pull_seen = prediction
+        xp, count = namespace(maps.bands), seen.residual.shape[-1]
+        total, by_pixel, pull_total = total_flux(maps.bands, hyper, self.large_scale)
+        misfit = (measured.flux - total) * measured.inverse_error
+        comparison = seen._replace(
+            log_density=seen.log_density - 0.5 * sum_of_products(misfit, misfit),
+            residual=xp.concat((seen.residual, misfit), axis=-1),
+        )
+
+        def pullback(residual: Array) -> Variables:
+            of_total = residual[..., count:] * measured.inverse_error
+            of = pull_seen(residual[..., :count], (of_total * by_pixel)[..., None])
+            return of._replace(hyper=pull_total(of_total, of.hyper))
 
         return Prediction(maps, comparison, pullback)
 
 
 def build_posterior(
-    bands: Sequence[Observation],
-    segments: Sequence[HostArray],
-    spec: ModelSpec,
-    backend: Backend,
-    *,
-    law: SpectralLaw | None = None,
-    mean_image: HostArray | None = None,
+    bands: Sequence[Observation], segments: Sequence[HostArray], spec: ModelSpec, backend: Backend
 ) -> Posterior:
     """`segments` gives, for each band, the gain segment of each row."""
-    grid, law = spec.grid, law or Polynomial(spec.order)
-    shape = gaussian_mean_image(grid, spec.mean_fwhm) if mean_image is None else mean_image
-    log_frequency = np.log([[band.band_frequency / spec.reference_frequency] for band in bands])
+    grid, table = spec.grid, scalars_of(spec, len(bands), beam_in_pixels(bands, spec.grid))
+    log_frequency = np.log([band.band_frequency / spec.reference_frequency for band in bands])
+    sky = Sky(spec.log_ratio(), backend.asarray(log_frequency[:, None]))
+    template = TemplateImage.of(spec, backend) if spec.template else None
+    is_fitted = any(any(each.is_free(spec)) for each in table if each.group == "template")
     ends = accumulate(map(len, bands), initial=0)
     return Posterior(
         grid.shape,
-        Scalars.of(_hyperpriors(bands, spec, law.map_count), backend),
-        FieldPrior.on(shape, backend),
-        Sky(law, backend.asarray(log_frequency)),
+        joint_prior(table, spec, backend),
+        FieldPrior.on(_mean_shape(spec), backend, template if is_fitted else None),
+        TemplateSky(sky, template) if template and not spec.raster else sky,
         tuple(
             plan_transform(grid, band.u, band.v, backend=backend, pixel_shape=spec.pixel_shape)
             for band in bands
         ),
         tuple(slice(*pair) for pair in pairwise(ends)),
         build_instrument(bands, segments, spec, backend),
+        spec,
+        template,
+        LargeScale.of(bands, log_frequency, spec.large_scale_fwhm, backend)
+        if spec.large_scale_fwhm
+        else None,
+        MeasuredFlux.of(spec.total_flux, backend) if spec.total_flux else None,
     )
+
+
+def _mean_shape(spec: ModelSpec) -> HostArray:
+    """The Gaussian, or the template with each parameter in the middle of its range."""
+    if not spec.template:
+        return gaussian_mean_image(spec.grid, spec.mean_fwhm)
+    image, _ = TemplateImage.of(spec, Backend())(np.zeros((1, len(spec.template_parameters))))
+    return np.asarray(image).reshape(spec.grid.shape)
 
 
 def beam(bands: Sequence[Observation]) -> float:
@@ -168,20 +210,3 @@ def beam(bands: Sequence[Observation]) -> float:
 
 def beam_in_pixels(bands: Sequence[Observation], grid: Grid) -> float:
     return beam(bands) / math.sqrt(grid.dx * grid.dy)
-
-
-def _hyperpriors(
-    bands: Sequence[Observation], spec: ModelSpec, spectral_maps: int
-) -> Hyperparameters[Sequence[Prior]]:
-    # CHIBI eq. 18 puts 1% of ρ's prior below the beam.
-    rho = priors.log_of_inverse_gamma(1.0, -math.log(0.01) * beam_in_pixels(bands, spec.grid))
-    scale = spec.spectral_scale_prior
-    spectral_sigma = priors.log_of_half_normal(scale) if scale else priors.fixed(0.0)
-    return Hyperparameters(
-        log_sigma=[priors.log_of_half_normal(SIGMA_PRIOR), *[spectral_sigma] * spectral_maps],
-        log_rho=[rho] * (1 + spectral_maps),
-        logit_floor=[priors.logit_of_uniform()],
-        log_flux=[priors.normal(math.log(spec.flux), spec.flux_prior)],
-        spectral_offset=[priors.normal(0.0, spec.spectral_offset_prior)] * spectral_maps,
-        log_flux_scale=[priors.normal(0.0, spec.flux_error)] * len(bands),
-    )

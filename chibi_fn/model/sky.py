@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from chibi_fn.backend import Array, namespace
 from chibi_fn.model.hyperparameters import Hyperparameters
-from chibi_fn.model.spectrum import SpectralLaw
+from chibi_fn.model.spectrum import LogRatio
+from chibi_fn.model.template_image import TemplateImage
 
 
 class Maps(NamedTuple):
@@ -18,15 +19,16 @@ class Maps(NamedTuple):
     """[..., bands, pixels], as the array sees them: times each band's flux scale."""
 
 
+SkyPullback: TypeAlias = Callable[[Array], tuple[Array, Hyperparameters[Array]]]
+
+
 @dataclass(frozen=True)
 class Sky:
-    law: SpectralLaw
+    law: LogRatio
     log_frequency: Array
     """[bands, 1]"""
 
-    def __call__(
-        self, fields: Array, hyper: Hyperparameters[Array]
-    ) -> tuple[Maps, Callable[[Array], tuple[Array, Hyperparameters[Array]]]]:
+    def __call__(self, fields: Array, hyper: Hyperparameters[Array]) -> tuple[Maps, SkyPullback]:
         """The maps for `fields[..., maps, pixels]`, and the pullback from `Maps.bands`."""
         xp = namespace(fields)
         flux = xp.exp(hyper.log_flux)
@@ -45,8 +47,15 @@ class Sky:
             of_spectral = pull_law(of_logs)
             per_map = xp.zeros_like(hyper.log_rho)
             of_offset = xp.sum(of_spectral, axis=-1)
+            others = map(xp.zeros_like, (hyper.template, hyper.large_scale))
             return xp.concat((of_log_image[..., None, :], of_spectral), axis=-2), Hyperparameters(
-                per_map, per_map, per_map[..., :1], of_flux, of_offset, of_flux_scale
+                per_map,
+                per_map,
+                xp.zeros_like(hyper.logit_floor),
+                of_flux,
+                of_offset,
+                of_flux_scale,
+                *others,
             )
 
         return Maps(reference, spectral, bands), pullback
@@ -55,3 +64,24 @@ class Sky:
         if self.law.map_count == 0:
             return 0.0, lambda _: spectral
         return self.law(spectral, self.log_frequency)
+
+
+@dataclass(frozen=True)
+class TemplateSky:
+    """A template alone: the sky whose random fields all vanish."""
+
+    sky: Sky
+    template: TemplateImage
+
+    def __call__(self, fields: Array, hyper: Hyperparameters[Array]) -> tuple[Maps, SkyPullback]:
+        xp, (image, pull_image) = namespace(fields), self.template(hyper.template)
+        flat = [xp.zeros_like(image)] * self.sky.law.map_count
+        maps, pull_sky = self.sky(xp.stack((xp.log(image), *flat), axis=-2), hyper)
+
+        def pullback(of_bands: Array) -> tuple[Array, Hyperparameters[Array]]:
+            of_fields, of = pull_sky(of_bands)
+            return xp.zeros_like(fields), of._replace(
+                template=pull_image(of_fields[..., 0, :] / image)
+            )
+
+        return maps, pullback

@@ -15,7 +15,6 @@ import xarray
 
 from chibi_fn.analysis.moments import Moments
 from chibi_fn.analysis.restoring import Beam
-from chibi_fn.analysis.spectra import term_name
 from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.sky_image import FLUX_UNIT
@@ -126,10 +125,12 @@ class _Images:
             lambda: self.results.image(beam=self.beam).log10.deviation,
             unit="",
         )
-        for term in range(1, run.description.model.order + 1):
+        for term, each in enumerate(run.description.model.maps, start=1):
             moments = partial(self.results.term, term, self.beam)
-            yield from self._pair(term_name(term), moments, "", reference)
-            yield self._map(f"{term_name(term)}{self._tag}_masked", partial(self._masked, term), "")
+            yield from self._pair(each.name, moments, each.unit, reference)
+            yield self._map(
+                f"{each.name}{self._tag}_masked", partial(self._masked, term), each.unit
+            )
 
     def _intensity(self, frequency: float) -> Moments:
         run = self.results.run
@@ -207,7 +208,7 @@ def _frequencies(results: Results, given: Quantity) -> list[float]:
 def _records(results: Results) -> Iterator[_File]:
     yield _bytes("summary.json", lambda: json.dumps(results.summary.to_json(), indent=2).encode())
     yield _bytes("settings.toml", lambda: run_settings(results.run).encode())
-    if results.run.description.model.gains:
+    if results.run.description.model.fits_gains:
         yield _bytes("gains.csv", partial(_gain_table, results))
 
 

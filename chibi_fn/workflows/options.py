@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from os import PathLike
 from typing import Any
 
 from chibi_fn.backend import BACKENDS
@@ -37,6 +38,8 @@ _CHOICES = {
     "backend": BACKENDS,
     "precision": TOLERANCES,
 }
+_TEXT_TABLES = {"fix": ",", "bound": ":", "total_flux": "+-", "prior": ":"}
+"""With what joins the parts of a value."""
 
 
 @dataclass(frozen=True)
@@ -67,9 +70,24 @@ class ImagingOptions:
     alpha_offset_prior: float = 1.0
     alpha_scale_prior: float = 0.0
 
+    law: str | None = None
+    template: str | None = None
+    mean_image: str | PathLike[str] | None = None
+    raster: bool = True
+    fix: Mapping[str, Any] = field(default_factory=dict)
+    bound: Mapping[str, Any] = field(default_factory=dict)
+    large_scale: Quantity | None = None
+    total_flux: Mapping[Quantity, Any] = field(default_factory=dict)
+    prior: Mapping[str, Any] = field(default_factory=dict)
+
     gains: bool = True
     gain_prior: Mapping[str, float] = field(default_factory=dict)
     gain_interval: Quantity | None = None
+    gain_timescale: Quantity | None = None
+    closures: bool = False
+    phase_transfer: bool = False
+    delay_step: Quantity | None = None
+    phase_drift: Quantity | None = None
     flux_error: float = 0.05
     centring: str | None = None
 
@@ -91,10 +109,25 @@ class ImagingOptions:
                 raise ChibiError(f"{name} is one of {', '.join(_CHOICES[name])}, not {value!r}")
         for station, width in self.gain_prior.items():
             _within(width, f"the gain prior of {station}", 1e-4, 5)
+        for name, joint in _TEXT_TABLES.items():
+            object.__setattr__(self, name, _as_text(getattr(self, name), name, joint))
+        for name in "law", "template":
+            if not isinstance(getattr(self, name), str | None):
+                raise ChibiError(f"{name} is a name. Give your own one with register_{name}")
 
     def chosen(self) -> dict[str, Any]:
         values = {each.name: getattr(self, each.name) for each in fields(self)}
         return {name: value for name, value in values.items() if value is not None}
+
+
+def _as_text(table: Any, name: str, joint: str) -> dict[str, str]:
+    """As a run stores it, whether it came as text, numbers, quantities or pairs of them."""
+    if not isinstance(table, Mapping):
+        raise ChibiError(f"{name} is a table of names and values, not {table!r}")
+    return {
+        str(key): joint.join(map(str, value if isinstance(value, list | tuple) else [value]))
+        for key, value in table.items()
+    }
 
 
 def whole_number(value: Any, name: str, least: int, most: int) -> int:

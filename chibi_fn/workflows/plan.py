@@ -20,6 +20,7 @@ from chibi_fn.io.run.description import Description, SamplerSettings
 from chibi_fn.model.posterior import beam
 from chibi_fn.model.spec import ModelSpec
 from chibi_fn.workflows import preparation
+from chibi_fn.workflows.model_pieces import with_pieces
 from chibi_fn.workflows.options import (
     MAX_PIXELS,
     ImagingOptions,
@@ -63,6 +64,7 @@ def make_plan(inputs: Sequence[preparation.Input], options: ImagingOptions) -> P
         add_noise(each, DEFAULT_NOISE if options.noise is None else options.noise) for each in bands
     ]
     model = _model(bands, grid, options, notes)
+    model = with_pieces(model, bands, options, notes)
     sampler = choose_sampler(bands, model, options)
     _check_size(bands, model, sampler)
     description = Description(

@@ -40,8 +40,8 @@ class CentredDraws:
         return self._moved(self.sky.intensity(frequency), positive=True)
 
     def spectral(self) -> HostArray:
-        """`[draws, terms, y, x]`"""
-        return self._moved(self.sky.spectral, positive=False)
+        """`[draws, terms, y, x]`, each in its own unit."""
+        return self._in_units(self._moved(self.sky.spectral, positive=False))
 
     def measured(
         self, measure: Callable[[HostArray], HostArray], frequencies: Sequence[float]
@@ -50,10 +50,22 @@ class CentredDraws:
         return np.stack([measure(self.intensity(each)) for each in frequencies], axis=1)
 
     def terms(self, measure: Callable[[HostArray], HostArray], bands: Sequence[float]) -> HostArray:
-        """`[draws, terms, ...]`: the spectrum across `bands` of a weighted sum of pixels."""
+        """`[draws, terms, ...]`: the spectrum across `bands` of a weighted sum of pixels.
+
+        Under a law other than the polynomial, each map's mean, weighted by the reference image.
+        """
+        if self.sky.model.law:
+            maps = self._moved(self.sky.spectral, positive=False).swapaxes(0, 1)
+            weight = self.intensity().astype(float) + 1e-300
+            sums = np.stack([measure(weight * each) for each in maps], axis=1)
+            return self._in_units(sums / np.maximum(measure(weight), 1e-300)[:, None])
         nodes = spectra.nodes(bands, self.sky.model.order)
         fluxes = self.measured(measure, nodes.tolist())
         return spectra.terms_through(fluxes, nodes, self.sky.model.reference_frequency)
+
+    def _in_units(self, terms: HostArray) -> HostArray:
+        is_log = np.array([each.logarithmic for each in self.sky.model.maps], bool)
+        return np.exp(terms, out=terms.copy(), where=is_log.reshape(-1, *[1] * (terms.ndim - 2)))
 
     def _moved(self, maps: HostArray, *, positive: bool) -> HostArray:
         if not (maps.size and self.centres.any()):
@@ -141,7 +153,7 @@ class Results:
         return self._spectral[beam]
 
     def term(self, term: int = 1, beam: Beam | None = None) -> Moments:
-        """One spectral map: 1 for α, 2 for the curvature β."""
+        """One spectral map, counting from 1: α and then β, or those of the run's law."""
         if not 1 <= term <= (order := self.run.description.model.order):
             raise ChibiError(f"the run has {order} spectral term(s), so there is no term {term}")
         count, mean, squares = self.spectral(beam)
@@ -149,8 +161,11 @@ class Results:
 
     def constrained(self, term: int = 1, beam: Beam | None = None) -> HostArray:
         """Where there is emission, and the data say more of a spectral `term` than its prior."""
-        informed = spectra.is_informed(self.term(term, beam).deviation)
-        return np.asarray(self.emission(beam) & informed)
+        model, moments = self.run.description.model, self.term(term, beam)
+        if not model.raster:
+            return self.emission(beam)
+        unit = moments.mean if model.maps[term - 1].logarithmic else 1.0
+        return np.asarray(self.emission(beam) & spectra.is_informed(moments.deviation / unit))
 
     def emission(self, beam: Beam | None = None) -> HostArray:
         """Where the reference image has any."""
@@ -224,7 +239,7 @@ class PosteriorMaps:
     bands: Moments
     """`[bands, y, x]`"""
     spectral: Moments
-    """`[terms, y, x]`: α, then the curvature β, and so on."""
+    """`[terms, y, x]`: α, then the curvature β, and so on; or the maps of the run's law."""
     summary: Summary
     beam: Beam | None
 

@@ -63,7 +63,7 @@ def _checked(name: str, value: Any) -> Any:
         raise ChibiError(_unknown(name))
     kinds = _kinds(name)
     if Mapping in kinds:
-        return _numbers_by_station(name, value)
+        return _numbers_by_station(name, value) if name == "gain_prior" else value
     if Sequence in kinds:
         return _names(name, value)
     if Any in kinds or tuple in kinds:

@@ -16,7 +16,7 @@ import numpy as np
 
 from chibi_fn import open_run
 from chibi_fn.io.run.description import VERSION
-from chibi_fn.io.run.layout import DRAWN, OBSERVED
+from chibi_fn.io.run.layout import OBSERVED
 from tests.workflows.runs import advance, new_run
 
 FOLDER = Path(__file__).parent / "stored"
@@ -34,7 +34,7 @@ def make():
         run = open_run(path)
         bands, segments = run.observed
         expected = {
-            "draws": {name: digest(run.read_all(name)) for name in DRAWN if run.has(name)},
+            "draws": {name: digest(run.read_all(name)) for name in run.drawn},
             "data": [
                 {name: digest(getattr(band, name)) for name in (*OBSERVED, "visibility")}
                 for band in bands

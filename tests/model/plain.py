@@ -21,7 +21,8 @@ def plain_log_density(problem, log_image, draw):
     mean = (1 - floor) * gaussian / gaussian.sum() + floor / grid.size
     delta = log_image - np.log(mean / (floor / grid.size))
     reference = draw["flux"] * mean * np.exp(delta) / np.sum(mean * np.exp(delta))
-    fields = [delta, *(draw["alpha"] - draw["alpha_offset"][:, None, None])]
+    offsets = draw.get("alpha_offset", np.empty(0))
+    fields = [delta, *(draw["alpha"] - offsets[:, None, None])]
 
     beam = 1 / max(np.hypot(band.u, band.v).max() for band in problem.bands)
     rho_scale = -np.log(0.01) * beam / np.sqrt(grid.dx * grid.dy)
@@ -36,7 +37,7 @@ def plain_log_density(problem, log_image, draw):
             total += stats.halfnorm(scale=scale).logpdf(own_sigma) + np.log(own_sigma)
     for values, deviation in (
         (np.log(draw["flux"] / spec.flux), spec.flux_prior),
-        (draw["alpha_offset"], spec.spectral_offset_prior),
+        (offsets, spec.spectral_offset_prior),
         (np.log(draw["flux_scale"]), spec.flux_error),
     ):
         total += np.sum(stats.norm(scale=deviation).logpdf(values)) if deviation else 0

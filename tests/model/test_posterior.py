@@ -1,15 +1,14 @@
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chibi_fn.backend import Backend, accelerate, namespace, to_host
+from chibi_fn.backend import Backend, accelerate, to_host
 from chibi_fn.inference.quantities import quantities
 from chibi_fn.model.gain_layout import gain_sites
 from chibi_fn.model.instrument_choice import build_instrument
-from chibi_fn.model.posterior import build_posterior
 from tests.model.plain import plain_log_density
 from tests.problems import (
     MODELS,
@@ -132,35 +131,3 @@ def test_loosening_the_noise_keeps_the_estimate_of_the_phases():
     ]
     assert np.count_nonzero(phases[0]) > 10
     np.testing.assert_allclose(*phases)
-
-
-@dataclass(frozen=True)
-class Saturating:
-    """A user's own spectral law."""
-
-    map_count: int = 1
-
-    def __call__(self, maps, log_frequency):
-        xp = namespace(maps)
-        slope = xp.tanh(maps)
-
-        def pullback(cotangent):
-            return xp.sum(cotangent * log_frequency, axis=-2, keepdims=True) * (1 - slope**2)
-
-        return slope * log_frequency, pullback
-
-
-def test_a_users_law_and_mean_image():
-    problem = small_problem()
-    mean_image = np.random.default_rng(0).random(problem.spec.grid.shape)
-    posterior = build_posterior(
-        problem.bands,
-        problem.segments,
-        problem.spec,
-        Backend(),
-        law=Saturating(),
-        mean_image=mean_image,
-    )
-    position = random_positions(posterior, 6)
-    assert posterior(position)[0] != pytest.approx(problem.posterior(position)[0])
-    assert_gradient_matches(posterior, position, blocks_of(posterior))

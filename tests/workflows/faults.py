@@ -11,7 +11,7 @@ from chibi_fn import Grid, fit_images, named_template, open_run, render, write_s
 from chibi_fn.images.grid import UAS
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.checkpoints import Checkpoints
-from chibi_fn.io.run.layout import DRAWN, create_run
+from chibi_fn.io.run.layout import create_run
 from chibi_fn.workflows.options import ImagingOptions
 from tests.workflows.real_cluster import PATIENCE, Process, wait_until
 from tests.workflows.runs import OPTIONS, advance, bands, small_chunks
@@ -32,7 +32,7 @@ class Imaging:
         for chain in range(self.options["chains"]):
             advance(self.reference, chain, seconds=np.inf)
         run = open_run(self.reference)
-        self.right = {name: run.read_all(name) for name in DRAWN if run.has(name)}
+        self.right = {name: run.read_all(name) for name in run.drawn}
 
     def start(self, out, *where):
         options = [f"--{name}={value}" for name, value in self.options.items()]
@@ -55,7 +55,7 @@ class Imaging:
         for name, right in self.right.items():
             found = zarr.open_array(out / name, mode="r", zarr_format=3)[:]
             assert run.read_all(name).tobytes() == right[:, : run.draws_done].tobytes(), name
-            within = tuple(range(2, 2 + len(DRAWN[name][0])))
+            within = tuple(range(2, right.ndim))
             assert ((found == right).all(within) | np.isnan(found).all(within)).all(), name
 
 

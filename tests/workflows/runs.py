@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from chibi_fn import Observation, open_run
 from chibi_fn.images.grid import UAS
 from chibi_fn.io.places import Place
-from chibi_fn.io.run.layout import DRAWN, create_run
+from chibi_fn.io.run.layout import create_run
 from chibi_fn.workflows import segment
 from chibi_fn.workflows.options import ImagingOptions
 from chibi_fn.workflows.plan import make_plan
@@ -57,4 +57,4 @@ def advance(path, batch, seconds=0.0):
 def draws_of(path, stop=None):
     """The bits of every stored quantity."""
     run = open_run(path)
-    return {name: run.read_all(name)[:, :stop].tobytes() for name in DRAWN if run.has(name)}
+    return {name: run.read_all(name)[:, :stop].tobytes() for name in run.drawn}

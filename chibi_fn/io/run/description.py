@@ -3,7 +3,6 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from chibi_fn.images.grid import Grid
 from chibi_fn.inference.chain import START_STAGES
 from chibi_fn.model.spec import ModelSpec
 
@@ -57,11 +56,12 @@ class Description:
     versions: dict[str, str]
 
     def attributes(self) -> dict[str, Any]:
-        return {"format": FORMAT, "format_version": VERSION, **asdict(self)}
+        facts = asdict(self) | {"model": self.model.to_json()}
+        return {"format": FORMAT, "format_version": VERSION, **facts}
 
     @classmethod
     def from_attributes(cls, attributes: dict[str, Any]) -> "Description":
         facts = {name: attributes[name] for name in cls.__dataclass_fields__}
-        facts["model"] = ModelSpec(**facts["model"] | {"grid": Grid(**facts["model"]["grid"])})
+        facts["model"] = ModelSpec.from_json(facts["model"])
         facts["sampler"] = SamplerSettings(**facts["sampler"])
         return cls(**facts)

@@ -4,7 +4,7 @@ import uuid
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import zarr
@@ -13,34 +13,58 @@ from zarr.storage import MemoryStore
 
 from chibi_fn.backend import HostArray
 from chibi_fn.data.observation import Observation
+from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import UAS
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.checkpoints import Checkpoints
 from chibi_fn.io.run.description import Description
 from chibi_fn.model.gain_layout import gain_sites
+from chibi_fn.model.hyperpriors import scalars_of
+from chibi_fn.model.spec import ModelSpec
 from chibi_fn.sampling.nuts import Report
 
-DRAWN = {
-    "posterior/intensity": (("y", "x"), "Jy/pixel"),
-    "posterior/alpha": (("term", "y", "x"), ""),
-    "posterior/flux": ((), "Jy"),
-    "posterior/floor": ((), ""),
-    "posterior/sigma": (("map",), ""),
-    "posterior/rho": (("map",), "pixel"),
-    "posterior/alpha_offset": (("term",), ""),
-    "posterior/flux_scale": (("band",), ""),
-    "posterior/gain_amplitude": (("gain",), ""),
-    "posterior/gain_phase": (("gain",), "rad"),
-    "sample_stats/reduced_chi2": (("band",), ""),
-    **{f"sample_stats/{name}": ((), "") for name in Report._fields},
-}
-"""Dimensions after chain and draw, and units. An array with an empty dimension is left out."""
 OBSERVED = ("u", "v", "sigma", "time", "frequency", "station1", "station2")
 ROOT = "zarr.json"
+MEAN_IMAGE = "constant_data/mean_image"
+_DIMENSIONS = ("chain", "draw", "x", "y", "term", "map", "band", "gain")
 _LIST_CHUNK = 2**18
 
 Data: TypeAlias = tuple[Sequence[Observation], Sequence[HostArray]]
 """Bands, and the gain segment of each of their rows."""
+
+
+class Drawn(NamedTuple):
+    """An array that has a value in each draw."""
+
+    path: str
+    dimensions: tuple[str, ...] = ()
+    """After chain and draw."""
+    unit: str = ""
+
+
+def drawn_arrays(model: ModelSpec, bands: int) -> list[Drawn]:
+    own = [Drawn("intensity", ("y", "x"), "Jy/pixel")]
+    own += [Drawn("alpha", ("term", "y", "x"))] if model.law is None and model.order else []
+    own += [Drawn(each.name, ("y", "x"), each.unit) for each in model.law_maps]
+    for each in scalars_of(model, bands):
+        own.append(Drawn(each.name, (each.dimension,) if each.dimension else (), each.unit))
+    own += [Drawn("total_flux", ("band",), "Jy")] if model.has_outer_flux else []
+    if model.fits_gains:
+        own += [Drawn("gain_amplitude", ("gain",)), Drawn("gain_phase", ("gain",), "rad")]
+    return [
+        *(each._replace(path=f"posterior/{each.path}") for each in own),
+        Drawn("sample_stats/reduced_chi2", ("band",)),
+        *(Drawn(f"sample_stats/{name}") for name in Report._fields),
+    ]
+
+
+def require_distinct_arrays(model: ModelSpec, bands: int) -> None:
+    """A user's law or template may give a name that is taken."""
+    paths = [each.path for each in drawn_arrays(model, bands)]
+    paths += [f"posterior/{name}" for name in _DIMENSIONS]
+    for path in paths:
+        if paths.count(path) > 1:
+            raise ChibiError(f"a run has its own {path}: give that map or parameter another name")
 
 
 def create_run(
@@ -102,8 +126,15 @@ def _files(
         names: Any = {"stations": [list(band.stations) for band in held_out[0]]}
         _add_observed(root.create_group("held_out_data", attributes=names), *held_out)
     coordinates = _coordinates(description, bands)
-    if description.model.gains:
+    if description.model.fits_gains:
         coordinates["gain"] = _add_gain_table(root.create_group("constant_data"), bands, segments)
+    if (pixels := description.model.mean_image) is not None:
+        style: Any = {
+            "fill_value": np.nan,
+            "compressors": Crc32cCodec(),
+            "dimension_names": ["y", "x"],
+        }
+        root.create_array(MEAN_IMAGE, data=pixels, chunks=pixels.shape, **style)
     _add_drawn(root, description, coordinates)
     with warnings.catch_warnings():
         # Zarr says that this is not yet in its specification. Xarray expects it.
@@ -120,9 +151,8 @@ def _coordinates(description: Description, bands: Sequence[Observation]) -> dict
         "x": model.grid.x / UAS,
         "y": model.grid.y / UAS,
         "term": np.arange(1, model.order + 1),
-        "map": np.arange(model.order + 1),
+        "map": np.arange(model.field_count),
         "band": np.arange(len(bands)),
-        "gain": np.arange(0),
     }
 
 
@@ -153,11 +183,9 @@ def _add_gain_table(
 
 def _add_drawn(root: Any, description: Description, coordinates: dict[str, HostArray]) -> None:
     used: dict[tuple[str, str], None] = {}
-    for path, (own, units) in DRAWN.items():
+    for path, own, units in drawn_arrays(description.model, len(description.bands)):
         dimensions = ("chain", "draw", *own)
         shape = tuple(len(coordinates[name]) for name in dimensions)
-        if 0 in shape:
-            continue
         used |= dict.fromkeys((path.partition("/")[0], name) for name in dimensions)
         root.create_array(
             path,

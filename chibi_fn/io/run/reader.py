@@ -1,7 +1,7 @@
 """Opening a run, finished or not."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -13,12 +13,14 @@ from chibi_fn.analysis.draws import SkyDraws
 from chibi_fn.backend import HostArray
 from chibi_fn.data.observation import Observation
 from chibi_fn.errors import ChibiError
-from chibi_fn.images.grid import Grid
+from chibi_fn.images.grid import UAS, Grid
 from chibi_fn.io.groups import DAMAGE, open_group, safe_array
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.checkpoints import Checkpoints
 from chibi_fn.io.run.description import FORMAT, SAMPLER_VERSION, VERSION, Description
-from chibi_fn.io.run.layout import OBSERVED, ROOT
+from chibi_fn.io.run.layout import MEAN_IMAGE, OBSERVED, ROOT, drawn_arrays
+from chibi_fn.model.hyperpriors import scalars_of
+from chibi_fn.model.template_image import IMAGE
 
 if TYPE_CHECKING:
     import xarray
@@ -73,6 +75,11 @@ class Run:
     def checkpoints(self) -> Checkpoints:
         return Checkpoints(self.place)
 
+    @property
+    def drawn(self) -> list[str]:
+        """The paths of the arrays that have a value in each draw."""
+        return [each.path for each in drawn_arrays(self.description.model, len(self.frequencies))]
+
     def has(self, path: str) -> bool:
         return path in self.group
 
@@ -87,12 +94,42 @@ class Run:
         """`[chains, draws, ...]`"""
         return np.stack([self.read(path, chain) for chain in range(self.chains)])
 
-    def sky(self, chain: int, start: int = 0, stop: int | None = None) -> SkyDraws:
-        reference = self.read("posterior/intensity", chain, start, stop)
+    def scalars(self) -> dict[str, HostArray]:
+        """`[chains, draws, ...]` of each hyperparameter, and of any total flux, by name.
+
+        An angle is taken within half a turn of its mean, so that its spread shows no edge.
+        """
         model = self.description.model
-        none = np.empty((len(reference), 0, *self.grid.shape), reference.dtype)
-        spectral = self.read("posterior/alpha", chain, start, stop) if model.order else none
-        return SkyDraws(reference, spectral, model)
+        found = {
+            each.name: _unwrapped(self.read_all(f"posterior/{each.name}"), each.period)
+            for each in scalars_of(model, len(self.frequencies))
+        }
+        if model.has_outer_flux:
+            found["total_flux"] = self.read_all("posterior/total_flux")
+        return found
+
+    def free_scalars(self, scalars: dict[str, HostArray] | None = None) -> HostArray:
+        """`[chains, draws, count]`: the entries of `scalars()` that are sampled, not fixed."""
+        model, found = self.description.model, scalars or self.scalars()
+        table = scalars_of(model, len(self.frequencies))
+        columns = (np.atleast_3d(found[each.name])[..., each.is_free(model)] for each in table)
+        return np.concatenate(list(columns), axis=-1)
+
+    def sky(self, chain: int, start: int = 0, stop: int | None = None) -> SkyDraws:
+        def read(name: str) -> HostArray:
+            return self.read(f"posterior/{name}", chain, start, stop)
+
+        model, reference = self.description.model, read("intensity")
+        if model.law:
+            maps = [np.log(read(m.name)) if m.logarithmic else read(m.name) for m in model.maps]
+            spectral = np.stack(maps, axis=1)
+        else:
+            none = np.empty((len(reference), 0, *self.grid.shape), reference.dtype)
+            spectral = read("alpha") if model.order else none
+        if not model.large_scale_fwhm:
+            return SkyDraws(reference, spectral, model)
+        flux, index, fwhm = (read(f"large_scale_{n}") for n in ("flux", "index", "fwhm_uas"))
+        return SkyDraws(reference, spectral, model, np.column_stack([flux, index, fwhm * UAS]))
 
     def intensity(
         self, chain: int, start: int = 0, stop: int | None = None, frequency: float | None = None
@@ -183,6 +220,13 @@ class Run:
         return values
 
 
+def _unwrapped(values: HostArray, period: float) -> HostArray:
+    if not (period and values.size):
+        return values
+    middle = np.angle(np.exp(2j * np.pi * values / period).mean()) / (2 * np.pi) % 1 * period
+    return np.asarray(values - period * np.round((values - middle) / period))
+
+
 def open_run(path: str | PathLike[str]) -> Run:
     """From a path or an fsspec URL."""
     place = Place.of(path)
@@ -201,7 +245,11 @@ def open_run(path: str | PathLike[str]) -> Run:
         batches = len(description.sampler.batches)
     except (KeyError, TypeError, ValueError) as error:
         raise ChibiError(f"the settings in {path} are damaged: {error!r}") from error
-    return Run(place, group, description, Checkpoints(place).iterations(batches))
+    run = Run(place, group, description, Checkpoints(place).iterations(batches))
+    if any(each.name == IMAGE for each in description.model.template):
+        model = replace(description.model, mean_image=run._checked(MEAN_IMAGE, slice(None)))
+        return replace(run, description=replace(description, model=model))
+    return run
 
 
 def is_run(path: str | PathLike[str]) -> bool:

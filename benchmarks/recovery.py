@@ -1,0 +1,155 @@
+"""Whether each piece of the model recovers a simulated truth, and what it costs per gradient.
+
+    python -m benchmarks.recovery [CASE...] [--seeds 20] [--draws 150]
+    python -m benchmarks.recovery --costs
+
+Each module `benchmarks/recovery_*.py` adds its own: `CASES` maps a name to a function from a random
+generator to a `Trial`, and `COSTS` maps a name to options of `image`. The exit status is 1 if a
+case fails.
+"""
+
+import argparse
+import importlib
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import combinations
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+from threadpoolctl import threadpool_limits
+
+from chibi_fn import ImagingOptions, Observation
+from chibi_fn.analysis.convergence import mixing
+from chibi_fn.backend import accelerate, get_backend
+from chibi_fn.inference.chain import START_STAGES, Chains
+from chibi_fn.inference.kernel import Kernel
+from chibi_fn.inference.problem import Problem
+from chibi_fn.inference.quantities import quantities
+from chibi_fn.workflows.plan import make_plan
+
+CHAINS = 4
+FALSE_ALARM = 0.01
+"""The chance that a case fails although all is right."""
+
+
+class Trial(NamedTuple):
+    problem: Problem
+    truth: dict[str, float]
+    """Drawn from the prior, if the error bars are to be exact."""
+    measure: Callable = dict
+    """From the arrays `[chains, draws, ...]` that a run stores, by name, to those of `truth`."""
+
+
+def problem_of(bands, **options):
+    """As `image` would plan it."""
+    plan = make_plan(bands, ImagingOptions(**options))
+    sampler = plan.description.sampler
+    backend = get_backend(sampler.backend, sampler.precision)
+    return Problem.of(plan.bands, plan.segments, plan.description.model, backend)
+
+
+def empty_band(frequency, longest, *, stations=6, scans=4, sigma=0.01):
+    """A turning array with no signal yet. `longest` is in wavelengths."""
+    places = np.linspace(0.15, 1, stations) ** 1.5 * np.exp(2.4j * np.arange(stations))
+    pairs = list(combinations(range(stations), 2))
+    scan, first, second = np.transpose([(n, *pair) for n in range(scans) for pair in pairs])
+    baselines = (places[first] - places[second]) * np.exp(1j * np.pi * scan / scans)
+    baselines *= longest / np.abs(baselines).max()
+    one = np.ones(len(scan))
+    rows = baselines.real, baselines.imag, one + 0j, sigma * one, 58000 + scan / 24, frequency * one
+    return Observation(*rows, first, second, stations=tuple(f"S{n}" for n in range(stations)))
+
+
+def sampled(problem, seed, *, warmup=100, draws=150):
+    """What a run would store, `[chains, draws, ...]`, by the last part of each path."""
+    chains = Chains(problem, Kernel(problem), range(CHAINS), seed, warmup)
+    state, kept = chains.initial_state(), []
+    measure = accelerate(partial(quantities, problem.posterior), state.position)
+    for _ in range(START_STAGES + warmup + draws):
+        state, report = chains.step(state)
+        if report is not None:
+            kept.append(measure(state.position) | report._asdict())
+    return {k.rpartition("/")[2]: np.stack([each[k] for each in kept], axis=1) for k in kept[0]}
+
+
+def scored(case, seed, **lengths):
+    """Of each quantity: the truth's normal score among the draws, their deviation, and R-hat."""
+    trial = case(np.random.default_rng(seed))
+    stored = sampled(trial.problem, seed, **lengths)
+    found, scores = trial.measure(stored), {}
+    for name, truth in trial.truth.items():
+        draws = np.asarray(found[name], float)
+        rank = (np.count_nonzero(draws < truth) + 0.5) / (draws.size + 1)
+        scores[name] = stats.norm.ppf(rank), draws.std(), mixing(draws[..., None]).rhat
+    return scores, stored["diverging"].mean()
+
+
+def recovers(name, case, seeds, **lengths):
+    """Prints a table. Right scores are standard normal: their mean and scatter are both tested."""
+    started = time.process_time()
+    trials, diverging = zip(*(scored(case, seed, **lengths) for seed in range(seeds)), strict=True)
+    print(f"{name}: {seeds} seeds, {np.mean(diverging):.1%} divergences", end="")
+    print(f", {time.process_time() - started:.0f} CPU s")
+    print(f"  {'':26}within 68%  95%   mean z  rms z  largest   error bar  R-hat>1.1")
+    passed, level = True, FALSE_ALARM / (2 * len(trials[0]))
+    for quantity in trials[0]:
+        z, deviation, rhat = np.transpose([each[quantity] for each in trials])
+        biased = 2 * stats.norm.sf(abs(z.sum()) / np.sqrt(seeds)) < level
+        scattered = not level / 2 < stats.chi2.sf(np.sum(z**2), seeds) < 1 - level / 2
+        passed &= not (biased or scattered)
+        print(
+            f"  {quantity:<26}{np.sum(abs(z) < 1):>10}{np.sum(abs(z) < 1.96):>5}{z.mean():>9.2f}"
+            f"{np.sqrt(np.mean(z**2)):>7.2f}{abs(z).max():>9.2f}{np.median(deviation):>12.3g}"
+            f"{np.sum(~(rhat < 1.1)):>11}{'  FAILS' * bool(biased or scattered)}",
+            flush=True,
+        )
+    return passed
+
+
+def gradient_seconds(options, repeats=100):
+    """For two chains, 48² pixels and three bands of 224 visibilities, unless `options` differ."""
+    bands = [empty_band(f, f / 30, stations=8, scans=8) for f in (200e9, 230e9, 260e9)]
+    problem = problem_of(bands, **{"fov": "150uas", "pixels": 48, "noise": 0.02} | options)
+    white = np.random.default_rng(0).normal(size=(2, problem.posterior.size))
+    position = problem.backend.asarray(0.1 * white)
+    density, times = accelerate(problem.posterior, position), []
+    for _ in range(5):
+        started = time.process_time()
+        for _ in range(repeats):
+            density(position)
+        times.append(time.process_time() - started)
+    return min(times) / repeats / len(position)
+
+
+def gathered(table):
+    paths = sorted(Path(__file__).parent.glob("recovery_*.py"))
+    modules = [importlib.import_module(f"benchmarks.{path.stem}") for path in paths]
+    return {name: each for module in modules for name, each in getattr(module, table, {}).items()}
+
+
+def main():
+    parser, cases = argparse.ArgumentParser(description=__doc__), gathered("CASES")
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(cases))
+    parser.add_argument("--costs", action="store_true", help="only the cost of each piece")
+    for name, default in ("seeds", 20), ("warmup", 100), ("draws", 150):
+        parser.add_argument(f"--{name}", type=int, default=default)
+    given = parser.parse_args()
+    if unknown := set(given.cases) - set(cases):
+        parser.error(f"no case {', '.join(unknown)}")
+    threadpool_limits(1)
+    if not given.cases:
+        plain = gradient_seconds({})
+        for name, options in ({"none of them": {}} | gathered("COSTS")).items():
+            seconds = gradient_seconds(options) if options else plain
+            print(f"{name:<28}{1e6 * seconds:6.0f} µs of CPU per gradient, {seconds / plain:.2f}×")
+    lengths = {"warmup": given.warmup, "draws": given.draws}
+    names = [] if given.costs else given.cases or cases
+    passed = [recovers(name, cases[name], given.seeds, **lengths) for name in names]
+    raise SystemExit(not all(passed))
+
+
+if __name__ == "__main__":
+    main()

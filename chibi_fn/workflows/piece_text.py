@@ -1,0 +1,41 @@
+"""A piece of the model from text: `NAME:VALUE,KEY=VALUE`."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from chibi_fn.errors import ChibiError
+from chibi_fn.io import units
+from chibi_fn.model.registry import Piece
+
+PLAIN_UNITS = ("Hz", "rad", "K", "km/s", "Jy")
+"""Those in which a factory receives an argument that has a unit."""
+
+
+def parse_piece(text: str, unit: str | None = None) -> Piece:
+    """With a `unit`, an argument that has one is converted to it."""
+    name, _, rest = text.partition(":")
+    piece = Piece(name.strip().lower().replace("_", "-"))
+    for part in filter(str.strip, rest.replace(":", ",").split(",")):
+        key, _, value = (each.strip() for each in part.rpartition("="))
+        parsed = _value(value, PLAIN_UNITS if unit is None else (unit,), piece.name)
+        if key:
+            piece.keywords[key.replace("-", "_")] = parsed
+        else:
+            piece.arguments.append(parsed)
+    return piece
+
+
+def _value(text: str, allowed: tuple[str, ...], name: str) -> Any:
+    """A whole number, a number in one of the `allowed` units, a truth value or a word."""
+    if text in ("true", "false"):
+        return json.loads(text)
+    if text[:1].isalpha():
+        return text
+    with suppress(ValueError):
+        return int(text)
+    for unit in ("", *allowed):
+        with suppress(ChibiError):
+            return units.in_unit(text, unit, name)
+    wanted = " or ".join(filter(None, ("no unit", *allowed)))
+    raise ChibiError(f"{name} cannot take {text!r}: it needs a number in {wanted}")

@@ -1,0 +1,118 @@
+"""A template or a FITS image as the mean image, or as the whole sky."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from chibi_fn.backend import HostArray
+from chibi_fn.errors import ChibiError
+from chibi_fn.images.catalogue import MAX_COMPONENTS
+from chibi_fn.images.grid import UAS, Grid
+from chibi_fn.images.resample import regrid
+from chibi_fn.images.template import Template
+from chibi_fn.io.fits_image import read_image
+from chibi_fn.model.spec import ModelSpec, TemplateParameter
+from chibi_fn.model.template_image import IMAGE, template_of
+from chibi_fn.vida.features import column_of
+from chibi_fn.vida.space import parameter_space
+from chibi_fn.workflows.options import ImagingOptions
+from chibi_fn.workflows.piece_text import parse_piece
+from chibi_fn.workflows.template_options import build_template
+
+LEAST_PIXELS = 1.5
+"""A template is taken at the pixel centres, which a narrower feature would slip between."""
+WIDEST_RIPPLE = 0.1
+"""In fields of view."""
+_LEAST_OVERLAP = 0.01
+
+
+def with_template(spec: ModelSpec, options: ImagingOptions, notes: list[str]) -> ModelSpec:
+    text = options.template or (IMAGE if options.mean_image else "")
+    if not text:
+        if options.fix or options.bound or not options.raster:
+            raise ChibiError("fix, bound and no raster apply to a template: give one")
+        return spec
+    if options.mean_fwhm is not None:
+        raise ChibiError("mean_fwhm is that of the Gaussian, which a template or image replaces")
+    pieces = tuple(map(parse_piece, re.split(r"\+(?=\s*[a-zA-Z])", text)))
+    if len(pieces) > MAX_COMPONENTS:
+        raise ChibiError(f"a template can sum at most {MAX_COMPONENTS} names")
+    if any(each.name == IMAGE for each in pieces) != bool(options.mean_image):
+        raise ChibiError("the template named image, and only it, needs --mean-image FILE")
+    pixels = _regridded(str(options.mean_image), spec.grid, notes) if options.mean_image else None
+    spec = replace(spec, template=pieces, mean_image=pixels, raster=options.raster)
+    bounds = {name: _ends(name, each) for name, each in options.bound.items()}
+    template = build_template(template_of(spec), options.fix, bounds, None, None)
+    template = _held_in_place(template, spec, notes)
+    return replace(spec, template_parameters=_parameters(template, spec.grid))
+
+
+def _ends(name: str, text: str) -> tuple[str, str]:
+    if text.count(":") != 1:
+        raise ChibiError(f"the bound of {name} is LOW:HIGH, not {text!r}")
+    lower, upper = text.split(":")
+    return lower, upper
+
+
+def _regridded(path: str, grid: Grid, notes: list[str]) -> HostArray:
+    given = read_image(path)
+    light = np.where(np.isfinite(given.pixels), np.maximum(given.pixels, 0), 0.0)
+    pixels: HostArray = regrid(light.astype(float), given.grid, grid)
+    if not pixels.sum() > _LEAST_OVERLAP * light.sum():
+        raise ChibiError(f"{path} has almost no positive flux in the field: check fov and centre")
+    notes.append(f"mean_image regridded: {pixels.sum() / light.sum():.0%} of it lies in the field")
+    return pixels
+
+
+def _held_in_place(template: Template, spec: ModelSpec, notes: list[str]) -> Template:
+    """Gains absorb a shift of the whole, and an image is meant to stay where it is."""
+    for index, (prefix, shape) in enumerate(zip(template.prefixes, template.shapes, strict=True)):
+        if shape.centred and (shape.name == IMAGE or (spec.gains and index == template.main)):
+            for name in sorted({f"{prefix}x", f"{prefix}y"} - set(template.bounds)):
+                template = template.fix(name, 0.0)
+                reason = "the image stays put" if shape.name == IMAGE else "gains hide the position"
+                notes.append(f"{name} fixed at 0: {reason}")
+    return template
+
+
+def _parameters(template: Template, grid: Grid) -> tuple[TemplateParameter, ...]:
+    space, found = parameter_space(template, grid), []
+    for index, parameter in enumerate(template.parameters):
+        column, is_bounded = column_of(parameter), parameter.name in template.bounds
+        unit = column.name.removeprefix(parameter.name).lstrip("_")
+        named = TemplateParameter(parameter.name, unit, column.unit)
+        if space.takes_rest[index]:
+            found.append(replace(named, shares=True))
+        elif column.period and not is_bounded:
+            found.append(replace(named, period=column.period))
+        else:
+            ends = _range(
+                template, index, grid, float(space.lower[index]), float(space.upper[index])
+            )
+            found.append(replace(named, lower=ends[0] / column.unit, upper=ends[1] / column.unit))
+    if sum(own.upper for own, is_flux in zip(found, space.is_flux, strict=True) if is_flux) > 1:
+        raise ChibiError("the upper bounds of the flux fractions must sum to 1 or less")
+    return tuple(found)
+
+
+def _range(
+    template: Template, index: int, grid: Grid, lower: float, upper: float
+) -> tuple[float, float]:
+    """Narrower than that of a fit, since here it is the prior."""
+    parameter, field = template.parameters[index], max(grid.nx * grid.dx, grid.ny * grid.dy)
+    is_background = template.shapes[template.owners[index]].background
+    if parameter.name not in template.bounds and not is_background:
+        upper = min(
+            upper, {"length": field, "ripple": WIDEST_RIPPLE * field}.get(parameter.kind, upper)
+        )
+    if parameter.kind == "length":
+        lower = max(lower, LEAST_PIXELS * max(grid.dx, grid.dy))
+    if lower > upper:
+        raise ChibiError(
+            f"{parameter.name} must reach {LEAST_PIXELS} pixels, {lower / UAS:.3g}uas: "
+            "use finer pixels"
+        )
+    if not np.isfinite(upper - lower):
+        raise ChibiError(f"{parameter.name} has no limits of its own: give it a bound")
+    return lower, upper

@@ -1,0 +1,122 @@
+"""What every piece of the model owes: its pullback, batch axes, back ends, storing and resuming."""
+
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import tests.own_pieces  # noqa: F401 (it registers them)
+from chibi_fn import Grid, open_run, write_image
+from chibi_fn.backend import Backend, accelerate, to_host
+from chibi_fn.images.grid import UAS
+from chibi_fn.inference import start
+from chibi_fn.inference.quantities import quantities
+from chibi_fn.io.places import Place
+from chibi_fn.io.run.layout import create_run
+from chibi_fn.model.posterior import build_posterior
+from chibi_fn.workflows import segment
+from chibi_fn.workflows.options import ImagingOptions
+from tests.conftest import installed_backend
+from tests.problems import assert_gradient_matches, blocks_of, random_positions
+from tests.workflows.runs import OPTIONS, advance, draws_of, observation, small_chunks
+
+FITS = "a picture"
+PIECES = {
+    "total flux": {"total_flux": {"200GHz": "1+-0.05", "300GHz": (1.1, "3%")}},
+    "large scale": {
+        "large_scale": "150uas",
+        "total_flux": {"240GHz": "1.5+-0.1"},
+        "prior": {"large_scale_fwhm": "log-normal:0.15mas,0.2"},
+    },
+    "self-absorbed": {"law": "self-absorbed:turnover=250GHz", "alpha_scale_prior": 1.0},
+    "black body": {"law": "modified-black-body", "gains": False},
+    "lines": {"law": "lines:235GHz,205GHz,fwhm=20000km/s"},
+    "template": {"template": "ring", "bound": {"diameter": ("20uas", "60uas")}},
+    "FITS mean image": {"mean_image": FITS},
+    "moving image": {
+        "template": "image+round-gaussian",
+        "mean_image": FITS,
+        "bound": {"x": "-20uas:30uas"},
+    },
+    "priors": {"prior": {"sigma": "log-normal:0.5,0.3", "floor": "normal:0.2,0.1"}},
+    "a user's own": {
+        "law": "cut-off:500GHz,index=-0.3",
+        "template": "plummer:power=3",
+        "prior": {"flux": "gamma:20,50mJy"},
+    },
+}
+
+
+@pytest.fixture(scope="module", params=PIECES.values(), ids=PIECES)
+def piece(request, tmp_path_factory):
+    """A plan with the piece, made from options as a user gives them."""
+    options = OPTIONS | {"chains": 1, "draws": 6, "noise": 0.1} | request.param
+    if "mean_image" in options:
+        options["mean_image"] = tmp_path_factory.mktemp("image") / "mean.fits"
+        pixels = np.random.default_rng(0).random((12, 12))
+        write_image(options["mean_image"], pixels, Grid.square(12, 90 * UAS))
+    bands = [observation(frequency) for frequency in (200e9, 240e9, 300e9)]
+    plan = small_chunks(bands, ImagingOptions(**options))
+
+    def on(backend):
+        return build_posterior(plan.bands, plan.segments, plan.description.model, backend)
+
+    posterior = on(Backend())
+    positions = random_positions(posterior, 0, chains=3)
+    return SimpleNamespace(plan=plan, on=on, posterior=posterior, positions=positions)
+
+
+def test_the_pullback_matches_finite_differences(piece):
+    posterior, positions = piece.posterior, piece.positions
+    assert_gradient_matches(posterior, positions, blocks_of(posterior))
+    np.testing.assert_allclose(posterior.log_density(positions), posterior(positions)[0])
+
+
+def assert_batch_agrees(piece, backend):
+    placed, posterior = backend.asarray(piece.positions), piece.on(backend)
+    both = accelerate(lambda each: (posterior(each), quantities(posterior, each)), placed)
+    (values, gradients), stored = to_host(both(placed))
+    for row, position in enumerate(piece.positions[:, None]):
+        value, gradient = piece.posterior(position)
+        assert values[row] == pytest.approx(value[0])
+        np.testing.assert_allclose(gradients[row], gradient[0], rtol=1e-6, atol=1e-6)
+        for path, alone in quantities(piece.posterior, position).items():
+            np.testing.assert_allclose(stored[path][row], alone[0], 1e-7, 1e-10, err_msg=path)
+
+
+def test_batches_and_back_ends_agree(piece, backend):
+    assert_batch_agrees(piece, backend)
+
+
+def test_jax_agrees(piece):
+    assert_batch_agrees(piece, installed_backend("jax"))
+
+
+def test_single_precision_stays_single_and_close(piece):
+    single = Backend(precision="float32")
+    value, gradient = piece.on(single)(single.asarray(piece.positions))
+    assert value.dtype == gradient.dtype == np.float32
+    exact = piece.posterior(piece.positions)[1]
+    np.testing.assert_allclose(gradient, exact, rtol=1e-3, atol=1e-4 * np.abs(exact).max())
+
+
+def test_it_is_stored_and_resumed(piece, tmp_path, monkeypatch):
+    monkeypatch.setattr(start, "EVALUATIONS", 10)
+    create_run(Place.of(stopped := tmp_path / "stopped.zarr"), *piece.plan)
+    run = open_run(stopped)
+    assert run.description.model == piece.plan.description.model
+    again = build_posterior(*run.observed, run.description.model, Backend())
+    np.testing.assert_array_equal(again(piece.positions)[1], piece.posterior(piece.positions)[1])
+
+    advance(stopped, 0)
+    advance(whole := shutil.copytree(stopped, tmp_path / "whole.zarr"), 0, seconds=np.inf)
+    # A checkpoint in the middle of the draws, and a worker that knows only the store.
+    with monkeypatch.context() as patch:
+        patch.setattr(type(run), "last_step", run.first_draw + 4)
+        advance(stopped, 0, seconds=np.inf)
+    segment._idle.cache_clear()
+    advance(stopped, 0, seconds=np.inf)
+    assert open_run(stopped).draws_done == 6
+    assert draws_of(stopped) == draws_of(whole)
+    assert np.ptp(open_run(whole).free_scalars(), axis=1).all()
