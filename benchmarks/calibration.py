@@ -1,0 +1,204 @@
+"""Simulation-based calibration: are the error bars right when the truth is a draw from the prior?
+
+    python -m benchmarks.calibration ranks.jsonl [--simulations 200] [--picture ranks.png]
+    python -m benchmarks.calibration broken.jsonl --simulations 40 --broken
+
+Each simulation runs the start, the warm-up and the sampler, with gains, and appends a line to the
+file. The same command goes on where it stopped. If all is right, the truth's rank among the draws
+is uniform. It exits with 1 if the ranks, or the share of truths inside an interval, say otherwise.
+"""
+
+import argparse
+import json
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy import stats
+
+from benchmarks import prior_simulation as prior
+from chibi_fn.analysis.convergence import mixing
+from chibi_fn.backend import get_backend
+from chibi_fn.data.observation import Observation
+from chibi_fn.images.grid import Grid
+from chibi_fn.inference.chain import Chains
+from chibi_fn.inference.kernel import Kernel
+from chibi_fn.inference.problem import Problem
+from chibi_fn.inference.quantities import quantities
+from chibi_fn.model.gain_layout import gain_sites
+from chibi_fn.model.spec import ModelSpec
+
+CHAINS, WARMUP, DRAWS, THINNING = 4, 80, 50, 5
+LEVELS = 0.68, 0.95
+FALSE_ALARM = 0.05
+"""The chance that a right sampler fails any of the tests."""
+BROKEN_NOISE = 0.5
+"""The share of the true noise that the broken likelihood assumes."""
+
+
+def problem_of(data, noise):
+    names, bands = np.array(list(prior.STATIONS)), prior.coverage()
+    observations = [
+        Observation.from_arrays(
+            *(band.u, band.v, seen, noise, frequency),
+            time=57000.0 + band.scan,
+            station1=names[band.first],
+            station2=names[band.second],
+        )
+        for band, seen, frequency in zip(bands, data, prior.FREQUENCIES, strict=True)
+    ]
+    grid = Grid.square(prior.SIDE, prior.SIDE)
+    spec = ModelSpec(grid, prior.FREQUENCIES[0], prior.FLUX, prior.MEAN_FWHM, prior.FLUX_PRIOR)
+    segments = [band.scan for band in bands]
+    return Problem.of(observations, segments, spec, get_backend("numpy", "float32"))
+
+
+def sampled(problem, seed, warmup, draws):
+    """`[draws, chains, ...]` in the form of `prior_draw`, and the number of divergences."""
+    chains = Chains(problem, Kernel(problem), range(CHAINS), seed, warmup)
+    state, kept = chains.initial_state(), []
+    while len(kept) < draws:
+        state, report = chains.step(state)
+        kept += [] if report is None else [np.array(state.position)]
+    stored = quantities(problem.posterior, np.concatenate(kept))
+    found = {path.partition("/")[2]: np.asarray(values, float) for path, values in stored.items()}
+    sites = gain_sites(problem.bands, problem.segments)
+    station = np.searchsorted(list(prior.STATIONS), sites.station)
+    for name in "gain_amplitude", "gain_phase":
+        table = np.zeros((draws * CHAINS, len(problem.bands), prior.SCANS, len(prior.STATIONS)))
+        table[:, sites.band, np.rint(sites.time - 57000).astype(int), station] = found[name]
+        found[name] = table
+    return {n: v.reshape(draws, CHAINS, *v.shape[1:]) for n, v in found.items()}, state.divergences
+
+
+def measured(draw, data):
+    """What is ranked, for the truth or for many draws."""
+    image, alpha, middle = draw["intensity"], draw["alpha"][..., 0, :, :], prior.SIDE // 2
+    amplitude, phase = draw["gain_amplitude"], draw["gain_phase"]
+    misfits = (
+        seen - prior.model_visibilities(draw, number, band)
+        for number, (band, seen) in enumerate(zip(prior.coverage(), data, strict=True))
+    )
+    return {
+        "flux": draw["flux"],
+        "σ": draw["sigma"][..., 0],
+        "ρ of the image": draw["rho"][..., 0],
+        "ρ of α": draw["rho"][..., 1],
+        "floor": draw["floor"],
+        "a pixel": image[..., middle, middle],
+        "α of a pixel": alpha[..., middle, middle],
+        "α of the whole": np.sum(image * 2**alpha, axis=(-2, -1)) / draw["flux"],
+        "α offset": draw["alpha_offset"][..., 0],
+        "flux scale": draw["flux_scale"][..., 1],
+        "gain amplitude, low band": amplitude[..., 0, 0, 0],
+        "gain amplitude, high band": amplitude[..., 1, 1, 4],
+        "gain phase, low band": np.sin(phase[..., 0, 2, 0] - phase[..., 0, 2, 3]),
+        "gain phase, high band": np.sin(phase[..., 1, 0, 1] - phase[..., 1, 0, 4]),
+        # It depends on every unknown and on the data, so it shows faults that the others miss.
+        "χ²": sum(np.sum(np.abs(each) ** 2, axis=-1) for each in misfits),
+    }
+
+
+def simulate(seed, *, broken=False, warmup=WARMUP, draws=DRAWS):
+    """One line of the file. Ranks are spread over their step, so they are uniform on (0, 1)."""
+    random, start = np.random.default_rng([seed, 1]), time.process_time()
+    truth, data = prior.simulation(random)
+    problem = problem_of(data, prior.NOISE * (BROKEN_NOISE if broken else 1))
+    found, divergences = sampled(problem, seed, warmup, draws)
+    true, drawn = measured(truth, data), measured(found, data)
+    below = {name: values[::THINNING] < true[name] for name, values in drawn.items()}
+    return {
+        "seed": seed,
+        "broken": broken,
+        "ranks": {
+            n: (each.sum() + random.uniform()) / (each.size + 1) for n, each in below.items()
+        },
+        "ess": {name: mixing(values.T[..., None]).ess for name, values in drawn.items()},
+        "divergent": divergences / (CHAINS * draws),
+        "seconds": time.process_time() - start,
+    }
+
+
+def completed(path, simulations, **options):
+    """The lines for the first `simulations` seeds, after adding those that the file lacks."""
+    path = Path(path)
+    # A line that a kill cut short has no line end.
+    whole = path.read_text().rpartition("\n")[0] if path.exists() else ""
+    lines = {line["seed"]: line for line in map(json.loads, whole.splitlines())}
+    if any(line["broken"] != options.get("broken", False) for line in lines.values()):
+        raise SystemExit(f"{path} is from the other likelihood: name another file")
+    with path.open("a") as file:
+        file.truncate(len(whole) + bool(whole))
+        for seed in sorted(set(range(simulations)) - set(lines)):
+            lines[seed] = simulate(seed, **options)
+            print(json.dumps(lines[seed]), file=file, flush=True)
+    return [lines[seed] for seed in range(simulations)]
+
+
+class Verdict(NamedTuple):
+    uniform: float
+    """The p-value of Kolmogorov and Smirnov's test."""
+    coverage: list[float]
+    """At each of `LEVELS`."""
+    least: float
+    """The least of that p-value and the binomial ones of the coverage."""
+
+
+def judged(ranks):
+    inside = [int(np.sum(np.abs(ranks - 0.5) < level / 2)) for level in LEVELS]
+    chances = [
+        stats.binomtest(n, len(ranks), p).pvalue for n, p in zip(inside, LEVELS, strict=True)
+    ]
+    uniform = stats.kstest(ranks, "uniform").pvalue
+    return Verdict(uniform, [n / len(ranks) for n in inside], min(uniform, *chances))
+
+
+def ranks_of(lines):
+    return {name: np.array([line["ranks"][name] for line in lines]) for name in lines[0]["ranks"]}
+
+
+def failures(ranks):
+    limit = FALSE_ALARM / (len(ranks) * (1 + len(LEVELS)))
+    return [name for name, values in ranks.items() if judged(values).least < limit]
+
+
+def draw_ranks(path, ranks, bins=10):
+    figure = Figure((11, 5.6), 80, layout="constrained")
+    panels = figure.subplots(3, 5, sharex=True, sharey=True)
+    for axes, (name, values) in zip(panels.flat, ranks.items(), strict=True):
+        axes.axhspan(*stats.binom.interval(0.95, len(values), 1 / bins), color="0.85")
+        axes.hist(values, bins, range=(0, 1), histtype="step", linewidth=1.5)
+        axes.set(title=name, xlim=(0, 1))
+    figure.supxlabel(f"Rank of the truth in {len(values)} simulations. Grey holds 95% of bins.")
+    figure.savefig(path)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("file")
+    parser.add_argument("--simulations", type=int, default=200)
+    parser.add_argument("--broken", action="store_true", help="assume half the true noise")
+    parser.add_argument("--picture")
+    given = parser.parse_args()
+    lines = completed(given.file, given.simulations, broken=given.broken)
+    ranks = ranks_of(lines)
+    print(f"{'':26}p of uniform   68%   95%  median ESS")
+    for name, values in ranks.items():
+        uniform, (narrow, wide), _ = judged(values)
+        ess = np.median([line["ess"][name] for line in lines])
+        print(f"{name:26}{uniform:12.2g}{narrow:6.1%}{wide:6.1%}{ess:12.0f}")
+    divergent, seconds = (
+        np.mean([line[key] for line in lines]) for key in ("divergent", "seconds")
+    )
+    print(f"{divergent:.2%} of draws diverged; {seconds:.1f} CPU seconds a simulation")
+    if given.picture:
+        draw_ranks(given.picture, ranks)
+    if failed := failures(ranks):
+        raise SystemExit(f"NOT CALIBRATED: {', '.join(failed)}")
+    print("Calibrated.")
+
+
+if __name__ == "__main__":
+    main()
