@@ -11,6 +11,7 @@ from chibi_fn.cli.info import info
 from chibi_fn.cli.results import export, report, settings
 from chibi_fn.cli.runs import demo, image, resume, summary
 from chibi_fn.cli.simulate import simulate
+from chibi_fn.cli.studies import check, choose, core_shift
 from chibi_fn.errors import ChibiError
 
 
@@ -36,5 +37,5 @@ def main() -> None:
 
 for _command in info, image, resume, summary, export, report, settings:
     main.add_command(_command)
-for _command in fit, rex, stack, simulate, demo:
+for _command in check, choose, core_shift, fit, rex, stack, simulate, demo:
     main.add_command(_command)

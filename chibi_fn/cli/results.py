@@ -10,14 +10,14 @@ from chibi_fn.workflows.verdict import verdict_lines
 if TYPE_CHECKING:
     from chibi_fn.workflows.summary import Summary
 
-_run = click.argument("run", metavar="RUN.zarr")
-_BEAMS = "fit, a width such as 20uas, or MAJOR,MINOR,ANGLE"
+run_argument = click.argument("run", metavar="RUN.zarr")
+BEAMS = "fit, a width such as 20uas, or MAJOR,MINOR,ANGLE"
 
 
 @click.command()
-@_run
+@run_argument
 @click.argument("folder", metavar="DIR")
-@click.option("--beam", metavar="BEAM", help=f"Also restore, in Jy/beam: {_BEAMS}.")
+@click.option("--beam", metavar="BEAM", help=f"Also restore, in Jy/beam: {BEAMS}.")
 @click.option("--cube", metavar="FREQS", help="A cube: 8GHz,15GHz,22GHz or 8GHz:22GHz:15.")
 @click.option("--draws", type=int, default=0, help="This many single draws, a FITS file each.")
 @click.option("--uvfits", is_flag=True, help="The self-calibrated data of each band.")
@@ -41,24 +41,24 @@ def export(run: str, folder: str, ridge: bool, ridge_through: tuple[str, ...], *
     """Write FITS maps, gains and, if asked, cubes, draws, UVFITS and fluxes."""
     from chibi_fn.workflows.export import export
 
-    _say(export(run, folder, ridge=ridge_through or ridge, **more))
+    say_verdict(export(run, folder, ridge=ridge_through or ridge, **more))
 
 
 @click.command()
-@_run
+@run_argument
 @click.option("--out", metavar="PAGE.html", default="report.html", show_default=True)
-@click.option("--beam", metavar="BEAM", default="fit", help=f"For restored maps: {_BEAMS}.")
+@click.option("--beam", metavar="BEAM", default="fit", help=f"For restored maps: {BEAMS}.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier page.")
 @options.quiet
 def report(run: str, out: str, quiet: bool, **more: Any) -> None:
     """Write one HTML page with the images, the fit and the verdict."""
     from chibi_fn.workflows.report import report
 
-    _say(report(run, out, progress=not quiet, **more))
+    say_verdict(report(run, out, progress=not quiet, **more))
 
 
 @click.command()
-@_run
+@run_argument
 def settings(run: str) -> None:
     """Print a run's settings as TOML, for `chibi image --settings`."""
     from chibi_fn.workflows.settings import run_settings
@@ -66,5 +66,5 @@ def settings(run: str) -> None:
     click.echo(run_settings(run).encode(), nl=False)
 
 
-def _say(summary: "Summary") -> None:
+def say_verdict(summary: "Summary") -> None:
     click.echo("\n".join(verdict_lines(summary)), err=True)

@@ -126,13 +126,19 @@ def ridge_points(results: Results, beam: Beam, through: Sequence[Quantity] = ())
 def _corners(through: Sequence[Quantity], grid: Grid, beam: float) -> HostArray:
     if isinstance(through, str) or len(through) < 2:
         raise ChibiError("a line runs through two points or more")
-    corners = np.array([angles(each, "a point of the line") for each in through])
-    half_field = np.array([grid.nx * grid.dx, grid.ny * grid.dy]) / 2
-    if (np.abs(corners - [grid.x0, grid.y0]) > half_field).any():
-        raise ChibiError("a point of the line lies outside the field")
+    corners = points_in_field(through, grid, "a point of the line")
     if geometry.distances_along(corners)[-1] > MAX_RIDGE_POINTS * beam / 2:
         raise ChibiError(f"the line is over {MAX_RIDGE_POINTS // 2} beams long")
     return corners
+
+
+def points_in_field(points: Sequence[Quantity], grid: Grid, name: str) -> HostArray:
+    """`[points, 2]`, x then y in radians, from such as `"-2mas,1mas"`."""
+    found = np.array([angles(each, name) for each in points])
+    half_field = np.array([grid.nx * grid.dx, grid.ny * grid.dy]) / 2
+    if (np.abs(found - [grid.x0, grid.y0]) > half_field).any():
+        raise ChibiError(f"{name} lies outside the field")
+    return found
 
 
 def _columns(

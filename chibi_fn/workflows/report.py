@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from chibi_fn import __version__
+from chibi_fn.analysis.core_shift import NoJet
 from chibi_fn.analysis.features import spread
 from chibi_fn.analysis.restoring import Beam
 from chibi_fn.analysis.spectra import term_name
@@ -20,7 +21,9 @@ from chibi_fn.io.places import Place
 from chibi_fn.io.units import Quantity
 from chibi_fn.plots.charts import frequency_text
 from chibi_fn.plots.sky import sky_unit
-from chibi_fn.workflows import diagnostics, figures
+from chibi_fn.workflows import diagnostics, figures, study_figures
+from chibi_fn.workflows.checks import FAILS_UNDER, check_fit
+from chibi_fn.workflows.core_shift import measure_core_shift
 from chibi_fn.workflows.measurements import measure_regions, ridge_points
 from chibi_fn.workflows.progress import progress_bar
 from chibi_fn.workflows.results import FITTED, Results, Source, open_results
@@ -85,13 +88,14 @@ def _drawn(results: Results, plan: _Plan, bar: Any) -> Section:
 
 def _facts(results: Results) -> dict[str, Any]:
     run, verdict = results.run, list(verdict_lines(results.summary))
+    failed = [check.name for check in check_fit(results).checks if not check.passed]
     return {
         "source": run.description.bands[0]["source"] or "Unnamed source",
         "run": run.place.path.rpartition("/")[2],
         "bands": ", ".join(map(frequency_text, run.frequencies)),
         "converged": results.summary.converged,
-        "trusted": results.summary.converged and not results.summary.warnings,
-        "verdict": verdict,
+        "trusted": results.summary.converged and not results.summary.warnings and not failed,
+        "verdict": verdict + [f"WARNING: the check by {name} fails." for name in failed],
         "statistics": [line for line in summary_lines(results.summary) if line not in verdict],
         "settings": run_settings(run),
         "version": __version__,
@@ -185,6 +189,23 @@ def _features(results: Results, beam: Beam) -> Iterator[_Plan]:
         if results.run.description.model.order:
             plots += [("Spectral index along the ridge line", partial(profile, alpha=True))]
         yield _Plan("Jet", "From the peak outwards, within one standard deviation.", plots)
+        yield from _core_shift(results)
+
+
+def _core_shift(results: Results) -> Iterator[_Plan]:
+    if len(results.run.frequencies) < 2:
+        return
+    try:
+        shift = measure_core_shift(results)
+    except NoJet as error:
+        yield _Plan("Core shift", f"Not measured: {error}.", [])
+        return
+    plots = [
+        ("Core shift against frequency", partial(study_figures.plot_core_shift, shift=shift)),
+        ("The jet that is registered", partial(study_figures.plot_registration, shift=shift)),
+    ]
+    text = "The bands of each draw are registered on the outlined part of the jet."
+    yield _Plan("Core shift", " ".join([text, *shift.findings()]), plots, shift.table())
 
 
 def _has_jet(results: Results, beam: Beam) -> bool:
@@ -206,6 +227,22 @@ def _fit(results: Results, _: Beam) -> Iterator[_Plan]:
         "A good fit leaves standard normal residuals with no trend."
     )
     yield _Plan("Fit", text, [*plots, ("uv coverage", diagnostics.plot_coverage)])
+
+
+def _checks(results: Results, _: Beam) -> Iterator[_Plan]:
+    found = check_fit(results)
+    plots: list[tuple[str, Callable[..., Any]]] = [
+        (f"Reduced χ² by {name}", partial(study_figures.plot_check, name=name))
+        for name in study_figures.CHARTED
+        if name in found.tallies
+    ]
+    if found.held_out:
+        plots.append(("Prediction of the scans held out", study_figures.plot_held_out))
+    text = (
+        "p is the chance that data simulated from the posterior would have a worse band, station "
+        f"and so on than these data have. A check fails under {FAILS_UNDER}."
+    )
+    yield _Plan("Checks", " ".join([text, *found.findings()]), plots, found.table())
 
 
 def _gains(results: Results, _: Beam) -> Iterator[_Plan]:
@@ -230,4 +267,4 @@ def _traces(results: Results, _: Beam) -> Iterator[_Plan]:
     yield _Plan("Traces", text, plots)
 
 
-_SECTIONS = (_images, _spectra, _credibility, _draws, _features, _fit, _gains, _traces)
+_SECTIONS = (_images, _spectra, _credibility, _draws, _features, _fit, _checks, _gains, _traces)

@@ -13,11 +13,11 @@ from chibi_fn.workflows.ring import ring_of
 
 NEEDS = {"plot_gains": {"station": "br"}}
 OF_RINGS = "plot_ring", "plot_ring_feature"
-PLOTS = [
-    name
-    for name in chibi_fn.__all__
-    if name.startswith("plot_") and name not in ("plot_fit", "plot_distributions")
-]
+ELSEWHERE = {
+    *("plot_fit", "plot_distributions"),
+    *("plot_core_shift", "plot_registration", "plot_held_out"),
+}
+PLOTS = [name for name in chibi_fn.__all__ if name.startswith("plot_") and name not in ELSEWHERE]
 
 
 class Page(HTMLParser):
@@ -56,7 +56,7 @@ def drawn(name, results, /, **options):
 
 def test_the_page_has_every_part(page):
     sections = "Images", "Spectra", "Credibility", "Draws", "Jet", "Fit", "Traces", "Settings"
-    assert {*sections, "Gain amplitudes"} <= set(page.texts)
+    assert {*sections, "Gain amplitudes", "Checks"} <= set(page.texts)
     assert "Ring" not in page.texts
     pictures = {attributes["alt"] for tag, attributes in page.tags if tag == "img"}
     assert {"Mean image at 16 GHz", "Residuals at 8 GHz", "uv coverage"} <= pictures

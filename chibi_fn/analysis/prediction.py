@@ -1,0 +1,105 @@
+"""How well draws of the sky predict data that they were not fitted to."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.special import logsumexp
+
+from chibi_fn.analysis.free_gains import FreeGains, Integrated, without_gains
+from chibi_fn.backend import HostArray
+from chibi_fn.data.observation import Observation
+from chibi_fn.data.segments import segment_index
+
+_ROWS_TOGETHER = 128
+"""Of calibrated data. More would need more draws to estimate their covariance."""
+_AT_ONCE = 2**22
+"""Draws × rows × stations."""
+
+
+class Predicted(NamedTuple):
+    log_density: float
+    chi2: float
+    """Against the noise and the uncertainty of the prediction together."""
+    degrees: int
+
+
+def predicted(draws: Integrated) -> Predicted:
+    """The likelihood averaged over the sky, whose residuals are taken as Gaussian.
+
+    Averaging the draws' own likelihoods would rest on the luckiest one whenever the sky is less
+    certain than the noise. That is too low, and more so for a model with more freedom.
+    """
+    mean, count = draws.residual.mean(axis=0), len(draws.residual)
+    spread = (draws.residual - mean) / math.sqrt(max(count - 1, 1))
+    _, singular, axes = np.linalg.svd(spread, full_matrices=False)
+    chi2 = float(mean @ mean - (axes @ mean) ** 2 @ (singular**2 / (1 + singular**2)))
+    volume = logsumexp(draws.volume) - math.log(count) - np.log1p(singular**2).sum() / 2
+    return Predicted(float(volume - chi2 / 2), chi2, draws.degrees)
+
+
+class Scans(NamedTuple):
+    """A number for each scan of a band, in order of time."""
+
+    time: HostArray
+    log_density: HostArray
+    """Of the visibilities in Jy."""
+    chi2: HostArray
+    degrees: HostArray
+
+
+def predict_scans(
+    band: Observation, segment: HostArray, model: HostArray, priors: HostArray | None
+) -> Scans:
+    """For `model[draws, rows]`. `priors` are those of each station's ln A, or None for no gains."""
+    scan, data, model = segment_index(band), band.visibility / band.sigma, model / band.sigma
+    totals = np.zeros((scan.max() + 1, 3))
+    if priors is None:
+        groups = (
+            (rows, without_gains(data[rows], model[:, rows]))
+            for own in _members(scan)
+            for rows in np.array_split(own, -(-len(own) // _ROWS_TOGETHER))
+        )
+    else:
+        groups = (
+            (rows, _in_batches(gains, model[:, rows]))
+            for rows, gains in gain_groups(band, segment, priors)
+        )
+    for rows, draws in groups:
+        totals[scan[rows[0]]] += predicted(draws)
+    log_density, chi2, degrees = totals.T
+    log_density -= 2 * np.bincount(scan, np.log(band.sigma))
+    return Scans(np.bincount(scan, band.time) / np.bincount(scan), log_density, chi2, degrees)
+
+
+def gain_groups(
+    band: Observation, segment: HostArray, priors: HostArray
+) -> Iterator[tuple[HostArray, FreeGains]]:
+    """The rows of each group of stations that baselines connect within a segment."""
+    count, stations = len(band.stations), np.stack([band.station1, band.station2])
+    sites = np.unique(segment, return_inverse=True)[1] * count + stations
+    links = coo_array((np.ones(len(band)), tuple(sites)), shape=(sites.max() + 1,) * 2)
+    for rows in _members(connected_components(links, directed=False)[1][sites[0]]):
+        present, ends = np.unique(stations[:, rows], return_inverse=True)
+        yield rows, FreeGains(band.visibility[rows] / band.sigma[rows], ends, priors[present])
+
+
+def _in_batches(gains: FreeGains, model: HostArray) -> Integrated:
+    batches = min(-(-model.size * len(gains.prior) // _AT_ONCE), len(model))
+    found = map(gains.integrated, np.array_split(model, batches))
+    residuals, volumes, degrees = zip(*found, strict=True)
+    return Integrated(np.concatenate(residuals), np.concatenate(volumes), degrees[0])
+
+
+def _members(labels: HostArray) -> list[HostArray]:
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+
+
+def total_with_error(values: HostArray) -> tuple[float, float]:
+    """The sum over scans, and its standard error from their scatter."""
+    error = math.sqrt(len(values) * values.var(ddof=1)) if len(values) > 1 else math.nan
+    return float(values.sum()), error

@@ -1,0 +1,238 @@
+"""`measure_core_shift`: the core's position at each band, with the bands registered on the jet."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from chibi_fn.analysis import convergence
+from chibi_fn.analysis.centring import sharp_shift
+from chibi_fn.analysis.core_shift import (
+    Index,
+    NoJet,
+    Registration,
+    independent_bands,
+    index_posterior,
+)
+from chibi_fn.analysis.moments import Moments
+from chibi_fn.analysis.restoring import Beam, restore
+from chibi_fn.backend import HostArray
+from chibi_fn.errors import ChibiError
+from chibi_fn.images.grid import MAS
+from chibi_fn.io import units
+from chibi_fn.io.units import Quantity
+from chibi_fn.model.posterior import beam as resolution
+from chibi_fn.plots.charts import frequency_text
+from chibi_fn.workflows.measurements import points_in_field, region_weights
+from chibi_fn.workflows.options import positive
+from chibi_fn.workflows.replicas import thinned
+from chibi_fn.workflows.results import Results, Source, open_results
+
+MOST_DRAWS, _TEMPLATE_DRAWS = 600, 200
+NARROWEST_SPAN = 1.05
+"""The ratio of the outer bands' frequencies, under which the core has no room to move."""
+_MOST_FAILURES = 0.1
+_DETECTED = 3
+_COLUMNS = ("along", "east", "north")
+
+
+@dataclass(frozen=True, eq=False)
+class CoreShift:
+    """Each band's core, in mas from the highest band's. Arrays begin with an axis of bands."""
+
+    frequencies_hz: HostArray
+    along_mas: HostArray
+    """Down the jet."""
+    along_mas_std: HostArray
+    east_mas: HostArray
+    east_mas_std: HostArray
+    north_mas: HostArray
+    north_mas_std: HostArray
+    registration_mas_std: HostArray
+    """The part of `along_mas_std` that comes from parts of the jet disagreeing."""
+    jet_angle_deg: float
+    k: Index | None
+    """None where it cannot be measured. The `notes` say why."""
+    converged: bool
+    """Both the run, and the draws of the shift itself."""
+    notes: list[str]
+    draws_mas: HostArray = field(repr=False)
+    """`[bands, draws, 2]`, east then north. They lack the error of registration."""
+    registration: Registration = field(repr=False)
+
+    def table(self) -> list[list[str]]:
+        """Text, with the headings first and no row for the highest band."""
+        rows = [["Band", *(f"{name.capitalize()} (mas)" for name in _COLUMNS)]]
+        for band, frequency in enumerate(self.frequencies_hz[:-1]):
+            values = (
+                (getattr(self, f"{name}_mas")[band], getattr(self, f"{name}_mas_std")[band])
+                for name in _COLUMNS
+            )
+            rows.append([frequency_text(frequency), *(with_error(*pair) for pair in values)])
+        return rows
+
+    def findings(self) -> Iterator[str]:
+        yield (
+            f"Each core is measured from that at {frequency_text(self.frequencies_hz[-1])}. "
+            f"The jet leaves it at {self.jet_angle_deg:.0f}° east of north."
+        )
+        if self.k:
+            yield f"k = {self.k.median:.2f} ({self.k.low:.2f} to {self.k.high:.2f})."
+        yield from self.notes
+
+    def to_json(self) -> dict[str, Any]:
+        plain = {n: v for n, v in vars(self).items() if n not in ("draws_mas", "registration")}
+        beam = self.registration.template.beam
+        return {n: v.tolist() if isinstance(v, np.ndarray) else v for n, v in plain.items()} | {
+            "k": self.k and {name: getattr(self.k, name) for name in ("median", "low", "high")},
+            "beam_mas": [beam.major / MAS, beam.minor / MAS],
+        }
+
+
+def with_error(value: float, error: float) -> str:
+    """To the error's second digit."""
+    digits = max(1 - math.floor(math.log10(error)), 0) if error > 0 else 3
+    return f"{value:.{digits}f} ± {error:.{digits}f}"
+
+
+def measure_core_shift(
+    run: Source,
+    *,
+    beam: Quantity = None,
+    core: Quantity = None,
+    core_radius: Quantity = None,
+    jet: str | HostArray = "all",
+) -> CoreShift:
+    """The core's shift between bands, and k in shift ∝ ν^(−1/k), with error bars.
+
+    The core is the peak uphill from the point `core`, or the brightest at the highest band. Bands
+    are registered on the emission in the region `jet` that lies beyond `core_radius`. That radius
+    and the `beam` are by default one over the lowest band's longest baseline.
+    """
+    results = open_results(run)
+    frequencies = np.array(results.run.frequencies)
+    if frequencies[-1] < NARROWEST_SPAN * frequencies[0] or not results.run.description.model.order:
+        raise NoJet("a core shift needs bands at least 5% apart, and spectral maps between them")
+    registration = _registration(results, _beam(results, beam), core, core_radius, jet)
+    shifts, misfit = _measured(results, registration)
+    return _summarised(results, registration, shifts / MAS, misfit)
+
+
+def _beam(results: Results, value: Quantity) -> Beam:
+    """The fitted beam is wider than need be, and blends the core with the inner jet."""
+    pixel = max(results.run.grid.dx, results.run.grid.dy)
+    width = max(resolution(results.run.observed[0][:1]), 2 * pixel)
+    beam = Beam(width, width) if value is None else results.beam(value)
+    if beam.minor < 2 * pixel:
+        raise ChibiError("a core shift needs a beam at least two pixels wide")
+    return beam
+
+
+def _registration(
+    results: Results, beam: Beam, core: Quantity, radius: Quantity, jet: str | HostArray
+) -> Registration:
+    grid = results.run.grid
+    (region,) = region_weights({"jet": jet}, grid).values()
+    start = None if core is None else points_in_field([core], grid, "the core")[0]
+    if radius is not None:
+        radius = positive(units.angle(radius, "core_radius"), "core_radius")
+    plain, restored = Moments(), Moments()
+    for images in _images(results, _TEMPLATE_DRAWS):
+        plain, restored = plain.including(images), restored.including(restore(images, grid, beam))
+    return Registration.of(
+        plain.mean, restored, grid, beam, start=start, core_radius=radius, region=region > 0.5
+    )
+
+
+def _images(results: Results, most: int) -> Iterator[HostArray]:
+    """Centred draws, in pieces `[draws, bands, y, x]`, chain after chain."""
+    run = results.run
+    for chain, start, stop, picked in thinned(run, most):
+        sky, centres = run.sky(chain, start, stop), results.centres[chain, start:stop][picked]
+        images = np.stack([sky.intensity(each)[picked] for each in run.frequencies], axis=1)
+        yield sharp_shift(images, run.grid, -centres, positive=True)
+
+
+def _measured(results: Results, registration: Registration) -> tuple[HostArray, HostArray]:
+    """The shifts `[chains, draws, bands, 2]`, and the jet's mean misfit `[bands, points]`."""
+    shifts, misfit = [], Moments()
+    for images in _images(results, MOST_DRAWS):
+        found, misfits = registration.measure(images)
+        shifts.append(found)
+        if (is_good := np.isfinite(found).all(axis=(1, 2))).any():
+            misfit = misfit.including(misfits[is_good])
+    return np.concatenate(shifts).reshape(results.run.chains, -1, *found.shape[1:]), misfit.mean
+
+
+def _summarised(
+    results: Results, registration: Registration, shifts: HostArray, misfit: HostArray
+) -> CoreShift:
+    draws, notes = _good_draws(shifts)
+    mean, template = draws.mean(axis=0), registration.template
+    disagreement = template.disagreement(misfit) / MAS**2
+    covariance = np.cov(draws.reshape(len(draws), -1).T) + disagreement
+    direction = template.direction(registration.core)
+    along = np.kron(np.eye(len(mean)), direction)
+    along_std, registration_std = (
+        np.sqrt(np.abs(np.diag(along @ each @ along.T))) for each in (covariance, disagreement)
+    )
+    east_std, north_std = np.sqrt(np.abs(np.diag(covariance))).reshape(-1, 2).T
+    is_detected = abs(mean[0] @ direction) > _DETECTED * along_std[0]
+    k = _index(results, mean, covariance, notes, is_detected=is_detected)
+    notes += (unmixed := _unmixed(np.where(np.isfinite(shifts), shifts, mean)))
+    return CoreShift(
+        np.array(results.run.frequencies),
+        *(mean @ direction, along_std),
+        *(mean[:, 0], east_std),
+        *(mean[:, 1], north_std),
+        registration_std,
+        math.degrees(math.atan2(*direction)),
+        k,
+        results.summary.converged and not unmixed,
+        notes,
+        draws.swapaxes(0, 1),
+        registration,
+    )
+
+
+def _good_draws(shifts: HostArray) -> tuple[HostArray, list[str]]:
+    is_good = np.isfinite(shifts).all(axis=(2, 3))
+    failed = f"{np.count_nonzero(~is_good)} of {is_good.size} draws"
+    if 1 - is_good.mean() > _MOST_FAILURES:
+        raise NoJet(
+            f"the bands' jets could not be matched in {failed}: the jet has no knot that every "
+            "band sees, or the chains have left the bands over a beam apart"
+        )
+    if is_good.sum() < 4 * shifts.shape[2]:
+        raise NoJet(f"a core shift needs at least {4 * shifts.shape[2]} draws")
+    return shifts[is_good], [] if is_good.all() else [f"The jets did not match in {failed}."]
+
+
+def _index(
+    results: Results, mean: HostArray, covariance: HostArray, notes: list[str], *, is_detected: bool
+) -> Index | None:
+    frequencies = np.array(results.run.frequencies)
+    bands = independent_bands(frequencies, results.run.description.model.order)
+    if tied := [frequency_text(each) for each in np.delete(frequencies, bands)]:
+        notes.append(
+            f"The spectral law ties the core at {', '.join(tied)} to the others. Image with "
+            f"--order {len(frequencies) - 1} to free every band."
+        )
+    if not is_detected:
+        notes.append(f"The shift between the outer bands is under {_DETECTED} times its error.")
+    elif len(bands) < 3:
+        notes.append("k needs three bands, and --order 2 or more.")
+    else:
+        rows = (2 * bands[:, None] + [0, 1]).ravel()
+        return index_posterior(frequencies[bands], mean[bands], covariance[np.ix_(rows, rows)])
+    return None
+
+
+def _unmixed(shifts: HostArray) -> list[str]:
+    """The run's verdict does not look at where the bands lie against each other."""
+    rhat, ess = convergence.mixing(shifts[:, :, :-1].reshape(*shifts.shape[:2], -1))
+    if rhat < convergence.MAX_RHAT and ess > convergence.MIN_ESS:
+        return []
+    return [f"NOT CONVERGED: the shift's own draws have R-hat {rhat:.3f} and ESS {ess:.0f}."]
