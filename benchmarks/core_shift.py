@@ -18,6 +18,7 @@ SHIFT, K = 0.25, 1.0
 """In mas between the outer bands: 0.28 of the lowest band's beam."""
 FAINT = np.array([1, 1, 1.6, 0.25])
 """Factors on each knot's place, width and flux, for a jet that registers poorly."""
+STUDIES = {"Shift": (SHIFT, False), "No shift": (0.0, False), "Shift, faint jet": (SHIFT, True)}
 OPTIONS = {
     **{"fov": "7.2mas,3.2mas", "pixels": (36, 16), "centre": "-2.2mas,0mas", "mean_fwhm": "2mas"},
     **{"order": 2, "noise": 0.0, "gain_prior": {"*": 0.1}, "chains": 2, "warmup": 60, "draws": 60},
@@ -57,27 +58,28 @@ def run_of(folder, seed, shift, faint=False, **options):
     )
 
 
-def measurements(folder, seeds, shift):
+def measurements(folder, seeds, shift, faint):
     found = []
     for seed in seeds:
         try:
-            found.append(measure_core_shift(run_of(folder, seed, shift)))
+            found.append(measure_core_shift(run_of(folder, seed, shift, faint)))
         except ChibiError as error:
             print(f"seed {seed} was refused: {error}")
     return found
 
 
-def describe(found, shift):
-    print(f"Shift {shift} mas: {len(found)} runs, {sum(f.converged for f in found)} converged")
+def describe(name, found):
+    shift, _ = STUDIES[name]
+    print(f"{name}: {len(found)} runs, {sum(f.converged for f in found)} converged")
     for band, true in enumerate(true_shifts(shift)[:-1]):
-        for name, truth in ("along", true), ("north", 0.0):
+        for axis, truth in ("along", true), ("north", 0.0):
             values, errors = (
-                np.array([getattr(each, name + part)[band] for each in found])
+                np.array([getattr(each, axis + part)[band] for each in found])
                 for part in ("_mas", "_mas_std")
             )
             misses = np.abs(values - truth) / errors
             print(
-                f"  {FREQUENCIES[band] / 1e9:2.0f} GHz, {name}: true {truth:.3f}, mean "
+                f"  {FREQUENCIES[band] / 1e9:2.0f} GHz, {axis}: true {truth:.3f}, mean "
                 f"{values.mean():.3f} ± {values.std(ddof=1) / len(found) ** 0.5:.3f}, error bar "
                 f"{errors.mean():.3f}; misses in error bars: rms {np.mean(misses**2) ** 0.5:.2f}, "
                 f"largest {misses.max():.1f}, {np.sum(misses < 1)} under 1, "
@@ -95,17 +97,16 @@ def describe(found, shift):
 
 
 def draw_shifts(path, studies):
-    figure = Figure((9, 3.2), 80, layout="constrained")
-    for axes, (shift, found) in zip(
-        figure.subplots(1, 2, sharey=True), studies.items(), strict=True
-    ):
-        for band, true in enumerate(true_shifts(shift)[:-1]):
+    figure = Figure((11, 3.2), 80, layout="constrained")
+    panels = figure.subplots(1, len(studies), sharey=True)
+    for axes, (name, found) in zip(panels, studies.items(), strict=True):
+        for band, true in enumerate(true_shifts(STUDIES[name][0])[:-1]):
             values = np.transpose([(f.along_mas[band], f.along_mas_std[band]) for f in found])
             label, places = f"{FREQUENCIES[band] / 1e9:g} GHz", np.arange(len(found)) + 0.25 * band
             axes.errorbar(places, *values, fmt=".", color=f"C{band}", label=label)
             axes.axhline(true, color=f"C{band}", lw=0.6)
-        axes.set(title=f"{shift:g} mas injected", xlabel="Simulation", xticks=[])
-    axes.legend(frameon=False)
+        axes.set(title=name, xlabel="Simulation", xticks=[])
+    panels[1].legend(frameon=False)
     figure.supylabel("From the 22 GHz core (mas)", size="medium")
     figure.savefig(path)
 
@@ -116,9 +117,10 @@ def main():
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--picture")
     given, studies = parser.parse_args(), {}
-    for first, shift in enumerate((SHIFT, 0.0)):
-        studies[shift] = measurements(given.folder, range(first, 2 * given.seeds, 2), shift)
-        describe(studies[shift], shift)
+    for first, (name, study) in enumerate(STUDIES.items()):
+        seeds = range(first, len(STUDIES) * given.seeds, len(STUDIES))
+        studies[name] = measurements(given.folder, seeds, *study)
+        describe(name, studies[name])
     if given.picture:
         draw_shifts(given.picture, studies)
 
