@@ -112,9 +112,9 @@ def measure_core_shift(
     and the `beam` are by default one over the lowest band's longest baseline.
     """
     results = open_results(run)
-    frequencies = np.array(results.run.frequencies)
-    if frequencies[-1] < NARROWEST_SPAN * frequencies[0] or not results.run.description.model.order:
-        raise NoJet("a core shift needs bands at least 5% apart, and spectral maps between them")
+    frequencies, model = results.run.frequencies, results.run.description.model
+    if frequencies[-1] < NARROWEST_SPAN * frequencies[0] or model.field_count < 2:
+        raise NoJet("a core shift needs bands at least 5% apart, and a raster with spectral maps")
     registration = _registration(results, _beam(results, beam), core, core_radius, jet)
     shifts, misfit = _measured(results, registration)
     return _summarised(results, registration, shifts / MAS, misfit)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from chibi_fn.analysis.restoring import Beam
-from chibi_fn.analysis.spectra import term_name
 from chibi_fn.backend import HostArray
 from chibi_fn.images.grid import UAS
 from chibi_fn.images.sky_image import FLUX_UNIT
@@ -24,7 +23,6 @@ _LINEAR_CONTRAST = 100
 """Up to this ratio of the peak to the median pixel, brightness is drawn on a linear scale."""
 _WIDEST_CONTRAST = {"Jy/beam": 1e4, FLUX_UNIT: 1e6}
 _CONTOURS = 7
-_SYMBOLS = {"alpha": "Spectral index α", "beta": "Spectral curvature β"}
 
 
 def canvas(results: Results, ax: Any) -> Any:
@@ -120,7 +118,7 @@ def plot_credibility(
     if term is None:
         deviation, name = results.image(frequency, restoring).log10.deviation, "log₁₀ I"
     else:
-        deviation, name = results.term(term, restoring).deviation, _symbol(term).split()[-1]
+        deviation, name = results.term(term, restoring).deviation, _symbol(results, term)
     ax = plot_image(results, ax, freq=freq, beam=beam)
     chosen = _credible_levels(deviation) if levels is None else levels
     sky.show_contours(ax, deviation, results.run.grid, chosen, "cyan", labelled=True)
@@ -135,8 +133,10 @@ def _credible_levels(deviation: HostArray) -> list[float]:
     return sorted({float(f"{best + share * (empty - best):.2g}") for share in (0.3, 0.65)})
 
 
-def _symbol(term: int) -> str:
-    return _SYMBOLS.get(term_name(term), term_name(term))
+def _symbol(results: Results, term: int) -> str:
+    """With its unit."""
+    spectral = results.run.description.model.maps[term - 1]
+    return spectral.label.split()[-1] + (f" in {spectral.unit}" if spectral.unit else "")
 
 
 def plot_spectral_map(
@@ -148,7 +148,7 @@ def plot_spectral_map(
     uncertainty: bool = False,
     masked: bool = True,
 ) -> Any:
-    """α, or for `term` 2 the curvature: its mean or its `uncertainty`, under contours of I.
+    """α, or another `term` of the run's law: its mean or its `uncertainty`, under contours of I.
 
     It is that of the restored images, or with `beam=None` of each pixel. What the data do not
     constrain is `masked`.
@@ -158,12 +158,13 @@ def plot_spectral_map(
     values = moments.deviation if uncertainty else moments.mean
     shown = results.constrained(term, restoring) | (not masked)
     known = values[shown] if shown.any() else values
+    label = results.run.description.model.maps[term - 1].label
     resolution = "restored" if restoring else "per pixel"
     style = {
         "colours": sky.DEVIATION if uncertainty else sky.SPECTRAL,
         "span": _from_zero(known) if uncertainty else (known.min(), known.max()),
-        "title": f"{'Uncertainty' if uncertainty else _symbol(term)}, {resolution}",
-        "label": ("σ of " if uncertainty else "") + _symbol(term).split()[-1],
+        "title": f"{'Uncertainty' if uncertainty else label}, {resolution}",
+        "label": ("σ of " if uncertainty else "") + _symbol(results, term),
     }
     ax = _show(results, ax, np.where(shown, values, np.nan), restoring, **style)
     mean = results.image(beam=restoring).linear.mean

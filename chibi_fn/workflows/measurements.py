@@ -11,7 +11,6 @@ from chibi_fn.analysis import regions as geometry
 from chibi_fn.analysis.moments import Moments
 from chibi_fn.analysis.regions import Region
 from chibi_fn.analysis.restoring import Beam
-from chibi_fn.analysis.spectra import term_name
 from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import FWHM_PER_SIGMA, MAS, Grid
@@ -150,7 +149,7 @@ def _columns(
         parts = draws.measured(measure, bands), draws.terms(measure, bands)
         found = found.including(np.concatenate(parts, axis=1))
     names = [f"{quantity}_band{n + 1}" for n in range(len(bands))]
-    names += [term_name(n + 1) for n in range(results.run.description.model.order)]
+    names += [each.name for each in results.run.description.model.maps]
     columns: dict[str, HostArray] = {}
     count = found.mean.shape[1]
     for name, mean, deviation in zip(names, found.mean, found.deviation, strict=True):

@@ -27,7 +27,7 @@ def gain_priors(run: Run, band: Observation) -> HostArray | None:
     model = run.description.model
     if not model.gains:
         return None
-    if not run.has("posterior/gain_amplitude"):
+    if model.closures:
         return np.full(len(band.stations), UNKNOWN_GAIN)
     return np.array([model.station_gain_priors.get(n, model.gain_prior) for n in band.stations])
 
@@ -43,7 +43,7 @@ def fitted_visibilities(run: Run, number: int, draws: int) -> Iterator[HostArray
     """The same for the fitted rows, with each draw's gains, and in units of σ."""
     random = np.random.default_rng(number)
     band, segment = run.observed[0][number], run.observed[1][number]
-    priors, has_gains = gain_priors(run, band), run.has("posterior/gain_amplitude")
+    priors, has_gains = gain_priors(run, band), run.description.model.fits_gains
     ends = _sites_of_rows(run, number) if has_gains else None
     groups = [] if has_gains or priors is None else list(gain_groups(band, segment, priors))
     skies = sky_visibilities(run, number, band, draws)

@@ -14,7 +14,6 @@ from chibi_fn import __version__
 from chibi_fn.analysis.core_shift import NoJet
 from chibi_fn.analysis.features import spread
 from chibi_fn.analysis.restoring import Beam
-from chibi_fn.analysis.spectra import term_name
 from chibi_fn.images.grid import Grid
 from chibi_fn.io.page import Picture, Section, page_html
 from chibi_fn.io.places import Place
@@ -134,16 +133,17 @@ def _images(results: Results, beam: Beam) -> Iterator[_Plan]:
 
 
 def _spectra(results: Results, beam: Beam) -> Iterator[_Plan]:
-    plots = []
-    for term in range(1, results.run.description.model.order + 1):
-        plot, name = partial(figures.plot_spectral_map, term=term, beam=beam), term_name(term)
+    model, plots = results.run.description.model, []
+    for term, name in enumerate((each.name for each in model.maps), start=1):
+        plot = partial(figures.plot_spectral_map, term=term, beam=beam)
         plots += [
             (f"Restored {name}", plot),
             (f"Uncertainty of restored {name}", partial(plot, uncertainty=True)),
             (f"{name} of each pixel", partial(plot, beam=None)),
         ]
+    law = f"The maps of the law {model.law.name}" if model.law else "S ∝ ν^α"
     text = (
-        "S ∝ ν^α, under contours of brightness a factor of four apart. A map is grey where no "
+        f"{law}, under contours of brightness a factor of four apart. A map is grey where no "
         "emission is detected, or where the data do not halve the variance found on empty sky."
     )
     if plots:
@@ -155,7 +155,7 @@ def _credibility(results: Results, beam: Beam) -> Iterator[_Plan]:
     plots = [("Credibility contours of each pixel", partial(plot, beam=None))]
     plots += [("Credibility contours of the restored image", plot)]
     if results.run.description.model.order and results.constrained(1, beam).any():
-        plots += [("Credibility contours of the spectral index", partial(plot, term=1))]
+        plots += [("Credibility contours of the first spectral map", partial(plot, term=1))]
     yield _Plan("Credibility", "Structure inside a contour is better known than its label.", plots)
 
 
@@ -186,7 +186,7 @@ def _features(results: Results, beam: Beam) -> Iterator[_Plan]:
         profile = partial(diagnostics.plot_ridge_profile, beam=beam)
         plots = [("Ridge line", partial(figures.plot_ridge, beam=beam))]
         plots += [("Brightness along the ridge line", profile)]
-        if results.run.description.model.order:
+        if "alpha" in (each.name for each in results.run.description.model.maps):
             plots += [("Spectral index along the ridge line", partial(profile, alpha=True))]
         yield _Plan("Jet", "From the peak outwards, within one standard deviation.", plots)
         yield from _core_shift(results)
@@ -251,7 +251,7 @@ def _gains(results: Results, _: Beam) -> Iterator[_Plan]:
         "amplitude": "Voltage gains. A station that lies far from 1 was miscalibrated.",
         "phase": "Measured from the most sensitive station present, whose phase is zero.",
     }
-    for part, text in notes.items() if results.run.description.model.gains else ():
+    for part, text in notes.items() if results.run.description.model.fits_gains else ():
         plot = partial(diagnostics.plot_gains, phase=part == "phase")
         plots = [(f"Gain {part} of {name}", partial(plot, station=name)) for name in stations]
         yield _Plan(f"Gain {part}s", text, plots)

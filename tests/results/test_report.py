@@ -7,6 +7,8 @@ import pytest
 from matplotlib.figure import Figure
 
 import chibi_fn
+from benchmarks.jets import FREQUENCIES, imaged, observed
+from benchmarks.model_choice import source
 from chibi_fn import ChibiError, named_template, open_results, render, report
 from chibi_fn.images.grid import MAS
 from chibi_fn.workflows.ring import ring_of
@@ -142,3 +144,19 @@ def test_a_ring_is_measured_only_where_there_is_one(known, rings):
 def test_a_wrong_choice_is_told_the_right_ones(known, name, options, message):
     with pytest.raises(ChibiError, match=message):
         drawn(name, known.results, **options)
+
+
+def test_the_maps_of_a_law_are_named_with_their_units(tmp_path):
+    bands = [
+        observed(source(0, each, 2), each, 0, scans=2, sigma=0.05, longest=2.6e8)
+        for each in FREQUENCIES
+    ]
+    sampler = {"chains": 1, "warmup": 20, "draws": 4}
+    path = imaged(
+        tmp_path / "law.zarr", bands, law="self-absorbed", fov="4mas", pixels=10, **sampler
+    )
+    results = open_results(path)
+    axes = drawn("plot_spectral_map", results)
+    assert axes.get_title() == "Turnover ν(τ=1), restored"
+    assert axes.child_axes[0].get_ylabel() == "ν(τ=1) in GHz"
+    assert {"turnover_ghz", "thin_index_std"} <= set(chibi_fn.measure_regions(results))
