@@ -1,9 +1,10 @@
 """Namespaces, and moving arrays between the host and a back end."""
 
+from contextvars import ContextVar
 from dataclasses import dataclass
 from operator import attrgetter
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import array_api_compat
 import numpy as np
@@ -38,8 +39,19 @@ NUMPY = _lean_numpy()
 _NAMESPACES: dict[type, Any] = {np.ndarray: NUMPY}
 
 
+class Recorder(NamedTuple):
+    xp: ModuleType
+    for_gpu: bool
+
+
+RECORDER: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
+"""Set while a function is recorded. Its constants must then mix with the recorded arrays."""
+
+
 def namespace(array: Array) -> Any:
     """The array-API namespace of `array`."""
+    if recorder := RECORDER.get():
+        return recorder.xp
     kind = type(array)
     if kind not in _NAMESPACES:
         _NAMESPACES[kind] = _find_namespace(array)

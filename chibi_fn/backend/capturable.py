@@ -1,9 +1,9 @@
-"""A form of `clip` that touches no host memory on CuPy, so that a graph can capture it."""
+"""A form of `clip` that is fast on every back end."""
 
 from chibi_fn.backend.arrays import Array, namespace
 
 
 def clamp(array: Array, lower: Array, upper: Array) -> Array:
-    """`clip`, which array-api-compat builds from masks whose size only the host can tell."""
+    """`clip`, which array-api-compat builds from masks, and NumPy wraps in slow checks."""
     xp = namespace(array)
     return xp.minimum(xp.maximum(array, lower), upper)

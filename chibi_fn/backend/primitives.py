@@ -6,43 +6,39 @@ from collections.abc import Callable
 import array_api_compat
 import numpy as np
 
-from chibi_fn.backend.arrays import Array, HostArray, namespace
+from chibi_fn.backend.arrays import RECORDER, Array, HostArray, namespace
 from chibi_fn.backend.replay.fusion import gpu_product
 from chibi_fn.backend.replay.nodes import Node, call, promoted
 
 
-def on_numpy(*arrays: Array) -> bool:
-    """Whether these are NumPy's, or are being recorded for it."""
-    recorded = [each for each in arrays if type(each) is Node]
-    return not any(n.on_gpu for n in recorded) if recorded else type(arrays[0]) is np.ndarray
+def _on_numpy(array: Array) -> bool:
+    recorder = RECORDER.get()
+    return not recorder.for_gpu if recorder else type(array) is np.ndarray
 
 
 def natively(function: Callable[..., Array], *arrays: Array) -> Array:
     """`function(*arrays, out=...)` for NumPy, now or when a recording is replayed."""
-    if any(type(each) is Node for each in arrays):
-        return call(function, *arrays)
-    return function(*arrays, out=None)
+    return call(function, *arrays) if RECORDER.get() else function(*arrays, out=None)
 
 
 def matmul(a: Array, b: Array) -> Array:
     """`a @ b` for stacks of real matrices."""
-    if type(a) is not Node and type(b) is not Node:
+    if not (recorder := RECORDER.get()):
         return a @ b
     a, b = promoted((a, b))
     if a.shape[-1] != b.shape[-2]:
         raise ValueError(f"cannot multiply {a.shape} by {b.shape}")
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    if a.on_gpu or b.on_gpu:
+    if recorder.for_gpu:
         return gpu_product(a, b, batch)
     return Node("matmul", (a, b), None, (*batch, a.shape[-2], b.shape[-1]), a.dtype)
 
 
 def sum_of_products(a: Array, b: Array, *, axis: int = -1) -> Array:
     """`sum(a * b)` of real arrays over the last or second-last axis, with no temporary on NumPy."""
-    if on_numpy(a, b):
+    if _on_numpy(a):
         return natively(np.vecdot if axis == -1 else _dot_columns, a, b)
-    products = a * b
-    return namespace(products).sum(products, axis=axis)
+    return namespace(a).sum(a * b, axis=axis)
 
 
 def _dot_columns(a: HostArray, b: HostArray, out: HostArray | None) -> Array:
@@ -55,7 +51,7 @@ def replace_at(array: Array, indices: Array, values: Array, *, sources: Array) -
     The standard has no such assignment, so the portable form gathers by `sources`, which
     `replacement_sources` makes.
     """
-    if on_numpy(array, indices, values):
+    if _on_numpy(array):
         return natively(_replace_at, array, indices, values)
     xp = namespace(array)
     return xp.take(xp.concat((array, values), axis=-1), sources, axis=-1)
@@ -77,7 +73,7 @@ def replacement_sources(size: int, indices: HostArray) -> HostArray:
 
 def roll_each(maps: Array, shifts: Array) -> Array:
     """Roll `maps[rows, :, y, x]`, each row by its own whole `shifts[rows]` along y and x."""
-    if on_numpy(maps, shifts):
+    if _on_numpy(maps):
         return natively(_roll_each, maps, shifts)
     xp, device, (ny, nx) = namespace(maps), array_api_compat.device(maps), maps.shape[-2:]
     y = (xp.arange(ny, device=device) - shifts[:, :1]) % ny

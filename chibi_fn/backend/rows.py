@@ -61,7 +61,7 @@ def iterate_rows(step: Callable[[Any, Any], Any], state: Any, shared: Any, *, li
     with np.errstate(all="ignore"):  # Steps may try wild values and reject what they give.
         if type(state.done) is np.ndarray:
             return _iterate_unfinished(step, map_arrays(np.array, state), shared, limit)
-        fast = _accelerated(step, xp, array_api_compat.device(state.done))
+        fast = _accelerated(step, xp, str(array_api_compat.device(state.done)))
         state = loop_while(lambda now: ~now.done, lambda now: fast(now, shared), state, limit=limit)
     return map_arrays(partial(xp.asarray, copy=True), state)
 
@@ -78,11 +78,13 @@ def _iterate_unfinished(step: Any, state: Any, shared: Any, limit: int) -> Any:
 
 
 @lru_cache(maxsize=8)
-def _accelerated(step: Any, xp: Any, device: Any) -> Any:
+def _accelerated(step: Any, xp: Any, device: str) -> Any:
+    """`device` only keeps the graphs of two GPUs apart."""
+
     def masked(state: Any, shared: Any) -> Any:
         return choose_rows(state.done, state, step(state, shared))
 
-    return accelerate(masked, xp.zeros(0, device=device))
+    return accelerate(masked, xp.zeros(0))
 
 
 def solve_positive(matrix: Array, vector: Array) -> Array:

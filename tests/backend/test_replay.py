@@ -9,10 +9,16 @@ import pytest
 from chibi_fn.backend import Backend, accelerate, control, matmul, namespace, sparse, to_host
 from chibi_fn.backend.records import arrays_in
 from chibi_fn.backend.replay.operators import EXPRESSIONS
+from chibi_fn.images.catalogue import named_template
 from chibi_fn.images.grid import Grid
+from chibi_fn.images.template import render
 from chibi_fn.inference.chart import charted_density
 from chibi_fn.inference.geometry import fit_geometry
 from chibi_fn.model.transform import plan_transform
+from chibi_fn.vida import descent
+from chibi_fn.vida.divergences import bhattacharyya
+from chibi_fn.vida.objective import Objective
+from chibi_fn.vida.search import full_problem
 from tests.backend.emulation import emulated
 from tests.conftest import installed_backend
 from tests.problems import random_positions, structured_problem
@@ -97,6 +103,18 @@ def test_matrix_products(replay):
         return (*(matmul(*pair) for pair in pairs), matmul(a[..., :1, :], a.mT), matmul(a.mT, a))
 
     assert_replays(replay, multiply, normal(2, 17, 30), normal(2, 30, 19), normal(30, 18))
+    assert_replays(replay, lambda a, b: matmul(a, b.mT), normal(3, 4100), normal(50, 4100))
+
+
+def test_constants_mix_with_arguments(replay):
+    table = replay[0].asarray(normal(4))
+    expected = (normal(4)[[2, 0]] - np.exp(normal(4)).sum(),)
+
+    def look_up(index):
+        xp = namespace(table)
+        return (xp.take(table, index) - xp.sum(xp.exp(table)),)
+
+    assert_replays(replay, look_up, np.array([2, 0]), expected=expected)
 
 
 def test_the_sampler_s_density(replay):
@@ -141,3 +159,18 @@ def test_numpy_runs_a_function_that_reads_its_values():
     fast = accelerate(lambda x: np.sort(x) if x[0] > 0 else -x, np.zeros(1))
     assert fast(np.array([2.0, 1.0])).tolist() == [1, 2]
     assert fast(np.array([-2.0, 1.0]), times=2).tolist() == [-1, 2]
+
+
+def test_a_step_of_a_vida_fit(replay):
+    grid, template = Grid.square(16, 16.0), named_template("ring")
+    truth = {"diameter": 8.0, "width": 3.0, "slash": 0.4, "flux_fraction": 0.9}
+    images = render(template, {name: np.array([each]) for name, each in truth.items()}, grid)
+
+    problem = full_problem(template, images, grid)
+    start = np.linspace(6, 0.2, len(template.names))[None, None]
+    arguments = descent._initial(problem, start, 0.1), problem
+    step = descent._Step(Objective(template, bhattacharyya), 1e-8)
+    with np.errstate(all="ignore"):
+        expected = step(*arguments)
+    assert np.isfinite(expected.here.value).all()
+    assert_replays(replay, step, *arguments, expected=expected)

@@ -33,9 +33,16 @@ class Gemm(NamedTuple):
 
 def gemm_of(product: Node) -> Gemm:
     (*batch, rows, columns), a = product.shape, product.args[0]
-    second, first = map(_operand, product.args, product.detail)
+    *turned, stretch = product.detail
+    second, first = map(_operand, product.args, turned)
     count, inner = math.prod(batch), a.shape[-2 if second.transposed else -1]
-    if not first.stride and not second.transposed:  # One tall product is faster than many.
+    if stretch:
+        first, second, inner = (
+            first._replace(stride=stretch),
+            second._replace(stride=stretch),
+            stretch,
+        )
+    elif not first.stride and not second.transposed:  # One tall product is faster than many.
         rows, count = rows * count, 1
     return Gemm(first, second, (columns, rows, inner), count)
 

@@ -68,9 +68,7 @@ def astype(x: Array, dtype: Any, *, copy: bool = True) -> Node:
 
 
 def full_like(x: Array, fill_value: Any, *, dtype: Any = None) -> Node:
-    filled = nodes.broadcast(lift(fill_value, dtype or x.dtype), x.shape)
-    filled.on_gpu = lift(x).on_gpu
-    return filled
+    return nodes.broadcast(lift(fill_value, dtype or x.dtype), x.shape)
 
 
 zeros_like, ones_like = partial(full_like, fill_value=0), partial(full_like, fill_value=1)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextvars import Context
 from itertools import count
 from typing import Any
 
@@ -24,14 +25,8 @@ class Node:
         self.op, self.args, self.detail = op, tuple(args), detail
         self.shape, self.dtype = tuple(map(int, shape)), np.dtype(dtype)
         self.ndim, self.size, self.number = len(shape), math.prod(self.shape), next(_NUMBERS)
-        self.on_gpu: bool = any(each.on_gpu for each in args)
         self.value: Any = None
         """Of a constant."""
-
-    def __array_namespace__(self, api_version: str | None = None) -> Any:
-        from chibi_fn.backend.replay import functions
-
-        return functions
 
     def __array__(self, *_: Any, **__: Any) -> Any:
         raise TypeError("an accelerated function cannot read the values of its arrays")
@@ -128,7 +123,9 @@ def elementwise(name: str, *items: Any) -> Node:
 def call(function: Callable[..., Any], *arrays: Any, **options: Any) -> Node:
     """`function(*arrays, out=out, **options)`, run as it is. `out` may be None."""
     args = [lift(each) for each in arrays]
-    result = function(*(np.zeros(each.shape, each.dtype) for each in args), out=None, **options)
+    zeros = [np.zeros(each.shape, each.dtype) for each in args]
+    # For its shape and type, in a context of its own, which records nothing.
+    result = Context().run(np.errstate(all="ignore")(function), *zeros, out=None, **options)
     return Node("call", args, (function, tuple(options.items())), result.shape, result.dtype)
 
 

@@ -4,10 +4,12 @@ Arrays must not be changed in place between calls: one that is passed again is n
 """
 
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from typing import Any, Protocol
 
-from chibi_fn.backend.arrays import Array
+from chibi_fn.backend.arrays import RECORDER, Array, Recorder
 from chibi_fn.backend.records import arrays_in, map_arrays
+from chibi_fn.backend.replay import functions
 from chibi_fn.backend.replay.nodes import Node, in_order, lift
 
 
@@ -35,10 +37,11 @@ class Recording:
 
         def stand_in(array: Array) -> Node:
             inputs.append(Node("input", (), len(inputs), array.shape, array.dtype))
-            inputs[-1].on_gpu = on_gpu
             return inputs[-1]
 
-        self._result = map_arrays(lift, function(*map_arrays(stand_in, arguments)))
+        context = copy_context()
+        context.run(RECORDER.set, Recorder(functions, on_gpu))
+        self._result = map_arrays(lift, context.run(function, *map_arrays(stand_in, arguments)))
         order, self._outputs = in_order(arrays_in(self._result))
         self._made = [node for node in dict.fromkeys(self._outputs) if node.op != "input"]
         self._program = build(order, self._made)
