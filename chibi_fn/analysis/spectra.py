@@ -13,11 +13,6 @@ _INFORMED = 0.5**0.5
 """The data must halve the variance that the prior alone leaves."""
 
 
-def term_name(term: int) -> str:
-    """Of the coefficient of lnⁿ(ν/ν₀), for n = `term`."""
-    return {1: "alpha", 2: "beta"}.get(term, f"alpha{term}")
-
-
 def nodes(frequencies: Sequence[float], order: int) -> HostArray:
     """`order` + 1 frequencies that span the bands: where the data fix a spectrum best."""
     lowest = min(frequencies)

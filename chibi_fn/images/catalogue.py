@@ -36,8 +36,8 @@ _FAMILIES: dict[str, Callable[..., Shape]] = {
     "power-law-ring": lambda name, m=1: ring(name, stretched, PowerLawProfile(), m),
     "johnson-ring": lambda name, m=1: ring(name, stretched, JohnsonProfile(), m),
 }
-_SUMS = {"ring": "general-ring+constant", "double": "gaussian+gaussian+large-gaussian+constant"}
-NAMES = (*_SUMS, *SHAPES, *_FAMILIES)
+SUMS = {"ring": "general-ring+constant", "double": "gaussian+gaussian+large-gaussian+constant"}
+NAMES = (*SUMS, *SHAPES, *_FAMILIES)
 
 
 def named_template(text: str, extra: Mapping[str, Shape] | None = None) -> Template:
@@ -50,8 +50,8 @@ def named_template(text: str, extra: Mapping[str, Shape] | None = None) -> Templ
 
 
 def _term(term: str, known: Mapping[str, Shape]) -> Template:
-    if term in _SUMS:
-        return named_template(_SUMS[term])
+    if term in SUMS:
+        return named_template(SUMS[term])
     if term in known:
         return Template.of(known[term])
     name, *orders = term.split(":")

@@ -36,10 +36,7 @@ def register_template(name: str, shape: Shape | Factory) -> None:
 
 
 def template_of(spec: ModelSpec) -> Template:
-    """The sum of `spec.template`. Beside a raster, the floor takes the place of a constant."""
-    whole = reduce(operator.add, (_made(piece, spec) for piece in spec.template))
-    kept = (each for each in whole.components if each.shape.centred or not spec.raster)
-    return Template(tuple(kept))
+    return reduce(operator.add, (_made(piece, spec) for piece in spec.template))
 
 
 def _made(piece: Piece, spec: ModelSpec) -> Template:

@@ -7,11 +7,13 @@ import numpy as np
 
 from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
-from chibi_fn.images.catalogue import MAX_COMPONENTS
+from chibi_fn.images.catalogue import MAX_COMPONENTS, SUMS
 from chibi_fn.images.grid import UAS, Grid
 from chibi_fn.images.resample import regrid
+from chibi_fn.images.shapes import CONSTANT
 from chibi_fn.images.template import Template
 from chibi_fn.io.fits_image import read_image
+from chibi_fn.model.registry import Piece
 from chibi_fn.model.spec import ModelSpec, TemplateParameter
 from chibi_fn.model.template_image import IMAGE, template_of
 from chibi_fn.vida.features import column_of
@@ -35,9 +37,7 @@ def with_template(spec: ModelSpec, options: ImagingOptions, notes: list[str]) ->
         return spec
     if options.mean_fwhm is not None:
         raise ChibiError("mean_fwhm is that of the Gaussian, which a template or image replaces")
-    pieces = tuple(map(parse_piece, re.split(r"\+(?=\s*[a-zA-Z])", text)))
-    if len(pieces) > MAX_COMPONENTS:
-        raise ChibiError(f"a template can sum at most {MAX_COMPONENTS} names")
+    pieces = _pieces(text, options.raster, notes)
     if any(each.name == IMAGE for each in pieces) != bool(options.mean_image):
         raise ChibiError("the template named image, and only it, needs --mean-image FILE")
     pixels = _regridded(str(options.mean_image), spec.grid, notes) if options.mean_image else None
@@ -46,6 +46,23 @@ def with_template(spec: ModelSpec, options: ImagingOptions, notes: list[str]) ->
     template = build_template(template_of(spec), options.fix, bounds, None, None)
     template = _held_in_place(template, spec, notes)
     return replace(spec, template_parameters=_parameters(template, spec.grid))
+
+
+def _pieces(text: str, raster: bool, notes: list[str]) -> tuple[Piece, ...]:
+    terms = re.split(r"\+(?=\s*[a-zA-Z])", text)
+    if len(terms) > MAX_COMPONENTS:
+        raise ChibiError(f"a template can sum at most {MAX_COMPONENTS} names")
+    pieces = [parse_piece(each) for term in terms for each in _summed(term)]
+    kept = [each for each in pieces if each.name != CONSTANT.name]
+    if raster and 0 < len(kept) < len(pieces):
+        notes.append("template without its constant: the mean image's floor is one")
+        return tuple(kept)
+    return tuple(pieces)
+
+
+def _summed(term: str) -> list[str]:
+    name = term.strip().lower()
+    return SUMS[name].split("+") if name in SUMS else [term]
 
 
 def _ends(name: str, text: str) -> tuple[str, str]:

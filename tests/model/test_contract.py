@@ -10,7 +10,7 @@ import tests.own_pieces  # noqa: F401 (it registers them)
 from chibi_fn import Grid, open_run, write_image
 from chibi_fn.backend import Backend, accelerate, to_host
 from chibi_fn.images.grid import UAS
-from chibi_fn.inference import start
+from chibi_fn.inference import parametric, start
 from chibi_fn.inference.quantities import quantities
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.layout import create_run
@@ -103,6 +103,7 @@ def test_single_precision_stays_single_and_close(piece):
 
 def test_it_is_stored_and_resumed(piece, tmp_path, monkeypatch):
     monkeypatch.setattr(start, "EVALUATIONS", 10)
+    monkeypatch.setattr(parametric, "ROUNDS", ((2, 0.0),))
     create_run(Place.of(stopped := tmp_path / "stopped.zarr"), *piece.plan)
     run = open_run(stopped)
     assert run.description.model == piece.plan.description.model
