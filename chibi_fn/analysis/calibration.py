@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
-from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
 from chibi_fn.backend import HostArray
 from chibi_fn.data.observation import Observation
-from chibi_fn.model.gain_layout import GainSites
+from chibi_fn.model.gain_layout import GainSites, amplitude_shear, phase_shear
+
+_SELF_CALIBRATION_STEPS = 12
+_FLAT = 1e-3
+"""One over the width of a prior on gains that is there only to settle what the data leave open."""
 
 
 class Gains(NamedTuple):
@@ -37,19 +40,11 @@ class PhaseFrame:
 
     @classmethod
     def of(cls, bands: Sequence[Observation], sites: GainSites) -> "PhaseFrame":
-        count, rows = len(sites.band), np.arange(sites.of_row.shape[1])
-        first, second = (
-            scipy.sparse.csr_array((np.ones(len(rows)), (rows, site)), (len(rows), count))
-            for site in sites.of_row
-        )
-        weight = np.concatenate([(np.abs(each.visibility) / each.sigma) ** 2 for each in bands])
-        group = connected_components(first.T @ second, directed=False)[1]
+        group, design = sites.groups(), sites.incidence()[1]
         # Ranking over the whole track keeps the reference from hopping between stations.
-        station = np.unique(sites.station, return_inverse=True)[1]
-        sensitivity = np.bincount(station, weight @ (first + second))
-        ranked = np.argsort(-sensitivity[station], kind="stable")
+        ranked = np.argsort(sites.ranks(bands), kind="stable")
         best = ranked[np.unique(group[ranked], return_index=True)[1]]
-        design, pins = first - second, np.isin(np.arange(count), best)
+        pins = np.isin(np.arange(len(group)), best)
         normal = design.T @ design + scipy.sparse.diags_array(pins.astype(float))
         baselines = np.concatenate([np.column_stack([each.u, each.v]) for each in bands])
         return cls(best[group], splu(normal.tocsc()).solve(design.T @ baselines).T)
@@ -58,6 +53,34 @@ class PhaseFrame:
         """`phases[draws, sites]` for images that were moved by minus `centres[draws, 2]`."""
         moved = phases + 2 * np.pi * centres @ self.uv
         return np.asarray(moved - moved[:, self.reference])
+
+
+def fitted_gains(band: Observation, sites: GainSites, model: HostArray) -> HostArray:
+    """Self-calibration: the complex `gains[sites]` that best take `model` to one band's data."""
+    flat = _FLAT * scipy.sparse.eye_array(len(sites.band))
+    snr, (total, difference) = np.abs(band.visibility) / band.sigma, sites.incidence()
+    mismatch = np.log(np.where(snr > 0, band.visibility, model) / model)
+    logs = amplitude_shear(sites, snr, flat).estimate @ mismatch.real
+    logs = logs + 1j * (phase_shear(sites, snr, snr, weakest=0).estimate @ mismatch.imag)
+    for _ in range(_SELF_CALIBRATION_STEPS):
+        fitted = model * np.exp(total @ logs.real + 1j * (difference @ logs.imag))
+        weight, pull = np.abs(fitted / band.sigma) ** 2, band.visibility / fitted - 1
+        for design, part, unit in (total, pull.real, 1), (difference, pull.imag, 1j):
+            normal = (design.T * weight) @ design + flat**2 * max(1, 1e-6 * weight.max())
+            logs += unit * splu(normal.tocsc()).solve(design.T @ (weight * part)).clip(-0.5, 0.5)
+    return np.asarray(np.exp(logs))
+
+
+def free_share(band: Observation, sites: GainSites) -> HostArray:
+    """Of each visibility's noise variance, what self-calibration leaves in its residual."""
+    snr, flat = (
+        np.abs(band.visibility) / band.sigma,
+        _FLAT * scipy.sparse.eye_array(len(sites.band)),
+    )
+    shears = amplitude_shear(sites, snr, flat), phase_shear(sites, snr, snr)
+    pairs = zip(sites.incidence(), shears, strict=True)
+    variance = sum((design @ shear.spread).power(2).sum(axis=1) for design, shear in pairs)
+    return np.asarray(1 - snr**2 * variance / 2)
 
 
 def calibrated(

@@ -1,6 +1,5 @@
 """From a sky to measured visibilities: V = g₁ conj(g₂) V_sky + noise."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,8 +12,8 @@ from chibi_fn.data.segments import segment_bounds, segment_index
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import Grid
 from chibi_fn.model.transform import plan_transform
-
-_GAIN_STREAM, _NOISE_STREAM = range(2)
+from chibi_fn.simulate.gains import random_gains
+from chibi_fn.simulate.randomness import Stream, generator
 
 
 def observe(
@@ -26,6 +25,8 @@ def observe(
     gain_amplitude: float = 0.0,
     gain_phase: float = 0.0,
     gain_interval: float | None = None,
+    gain_timescale: float | None = None,
+    added_phases: HostArray | None = None,
     noise: bool = True,
     threshold: float = 0.0,
     coherence: float | None = None,
@@ -33,53 +34,27 @@ def observe(
 ) -> Observation:
     """`observation` with the visibilities of `image[y, x]` (Jy/pixel) in place of its own.
 
-    The gains are those of `random_gains`, and the rows are those that `detect` keeps. One seed
-    gives independent gains and noise to bands of different frequency or date.
+    The gains are those of `random_gains`, turned by any `added_phases[segment, station]`, as from
+    `shared_phases`. The rows are those that `detect` keeps. One seed gives independent gains and
+    noise to bands of different frequency or date.
     """
     if np.shape(image) != grid.shape or not np.isfinite(image).all():
         raise ChibiError(f"the image must be finite, with the grid's shape {grid.shape}")
     transform = plan_transform(grid, observation.u, observation.v, pixel_shape=pixel_shape)
     signal = transform.forward(np.asarray(image, float))
-    if gain_amplitude or gain_phase:
-        segment = segment_index(observation, gain_interval)
-        gains = random_gains(
-            observation, seed, amplitude=gain_amplitude, phase=gain_phase, interval=gain_interval
-        )
-        signal = signal * observation.row_gains(gains, segment)
-    real, imaginary = _generator(observation, seed, _NOISE_STREAM).normal(size=(2, len(signal)))
+    if gain_amplitude or gain_phase or added_phases is not None:
+        times = {"interval": gain_interval, "timescale": gain_timescale}
+        gains = random_gains(observation, seed, amplitude=gain_amplitude, phase=gain_phase, **times)
+        if added_phases is not None:
+            gains = gains * np.exp(1j * added_phases)
+        signal = signal * observation.row_gains(gains, segment_index(observation, gain_interval))
+    real, imaginary = generator(observation, seed, Stream.NOISE).normal(size=(2, len(signal)))
     scatter = observation.sigma * (real + 1j * imaginary) if noise else 0.0
     measured = replace(observation, visibility=signal + scatter)
     if not threshold:
         return measured
     # Judging the noisy amplitudes would keep the upward fluctuations, and bias the data.
     return measured.take(detect(replace(observation, visibility=signal), threshold, coherence))
-
-
-def random_gains(
-    observation: Observation,
-    seed: int,
-    *,
-    amplitude: float,
-    phase: float,
-    interval: float | None = None,
-) -> HostArray:
-    """Independent gains `[segment, station]`, for the segments of `segment_index`.
-
-    `amplitude` is the standard deviation of ln |g| and `phase` that of arg g, in radians. An
-    infinite `phase` is uniform on the circle.
-    """
-    if not (0 <= amplitude <= 5 and phase >= 0):
-        raise ChibiError(
-            "gain errors must not be negative, and amplitude is a fraction such as 0.1"
-        )
-    if not observation.has_stations:
-        raise ChibiError("gain errors need an observation with stations")
-    shape = (segment_index(observation, interval).max() + 1, len(observation.stations))
-    generator = _generator(observation, seed, _GAIN_STREAM)
-    log_amplitude = amplitude * generator.normal(size=shape)
-    if math.isinf(phase):
-        return np.exp(log_amplitude + 1j * generator.uniform(-np.pi, np.pi, shape))
-    return np.exp(log_amplitude + 1j * phase * generator.normal(size=shape))
 
 
 def detect(observation: Observation, threshold: float, coherence: float | None = None) -> HostArray:
@@ -120,10 +95,3 @@ def _fringe_ratio(observation: Observation, scan: HostArray, coherence: float | 
         power *= coherence / np.maximum(length, coherence)
     ratio: HostArray = np.sqrt(power)[cell]
     return ratio
-
-
-def _generator(observation: Observation, seed: int, stream: int) -> np.random.Generator:
-    if seed < 0:
-        raise ChibiError(f"the seed must not be negative, not {seed}")
-    minute = abs(round(observation.time.min() * 1440))
-    return np.random.default_rng([seed, stream, round(observation.frequency.min()), minute])

@@ -38,7 +38,7 @@ def plot_coverage(run: Source, ax: Any = None) -> Any:
 def _fit(run: Source, ax: Any, band: int) -> tuple[Any, DrawFit]:
     results = open_results(run)
     fit = draw_fit(results.run, whole_number(band, "band", 1, len(results.run.frequencies)) - 1)
-    ax, chi2 = canvas(results, ax), reduced_chi2(fit.residuals)
+    ax, chi2 = canvas(results, ax), reduced_chi2(fit.residuals[np.isfinite(fit.residuals)])
     ax.set_title(f"{frequency_text(fit.data.band_frequency)}, reduced χ² {chi2:.2f}")
     return ax, fit
 
@@ -54,7 +54,7 @@ def plot_residuals(run: Source, ax: Any = None, *, band: int = 1, histogram: boo
     """One draw's normalised residuals, against baseline length or as a `histogram`."""
     ax, fit = _fit(run, ax, band)
     if histogram:
-        charts.show_residual_histogram(ax, fit.residuals)
+        charts.show_residual_histogram(ax, fit.residuals[np.isfinite(fit.residuals)])
     else:
         charts.show_residuals(ax, fit.data, fit.residuals)
     return ax

@@ -20,6 +20,7 @@ from chibi_fn.io.run.description import Description, SamplerSettings
 from chibi_fn.model.posterior import beam
 from chibi_fn.model.spec import ModelSpec
 from chibi_fn.workflows import preparation
+from chibi_fn.workflows.instrument_options import check_instrument_options, with_instrument
 from chibi_fn.workflows.model_pieces import with_pieces
 from chibi_fn.workflows.options import (
     MAX_PIXELS,
@@ -51,6 +52,7 @@ class Plan(NamedTuple):
 
 
 def make_plan(inputs: Sequence[preparation.Input], options: ImagingOptions) -> Plan:
+    check_instrument_options(options)
     notes: list[str] = []
     bands, files = preparation.read_bands(inputs, options)
     require_stations(bands, set(options.gain_prior) - {ALL_STATIONS})
@@ -64,6 +66,8 @@ def make_plan(inputs: Sequence[preparation.Input], options: ImagingOptions) -> P
         add_noise(each, DEFAULT_NOISE if options.noise is None else options.noise) for each in bands
     ]
     model = _model(bands, grid, options, notes)
+    segments = preparation.gain_segments(bands, options)
+    model = with_instrument(model, bands, segments, options, notes)
     model = with_pieces(model, bands, options, notes)
     sampler = choose_sampler(bands, model, options)
     _check_size(bands, model, sampler)
@@ -79,7 +83,7 @@ def make_plan(inputs: Sequence[preparation.Input], options: ImagingOptions) -> P
         inputs=files,
         versions={"chibi_fn": __version__} | {n: version(n) for n in ("numpy", "scipy", "zarr")},
     )
-    return Plan(description, bands, preparation.gain_segments(bands, options))
+    return Plan(description, bands, segments)
 
 
 def _grid(bands: Sequence[Observation], options: ImagingOptions, notes: list[str]) -> Grid:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from chibi_fn.backend import HostArray
 from chibi_fn.data.observation import Observation
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.sky_image import SkyImage
@@ -16,7 +17,8 @@ from chibi_fn.io import units
 from chibi_fn.io.fits_image import Orientation, write_image
 from chibi_fn.io.units import Quantity
 from chibi_fn.io.uvfits import read_uvfits, write_uvfits
-from chibi_fn.simulate import observe
+from chibi_fn.model.spec import ModelSpec
+from chibi_fn.simulate import observe, shared_phases
 from chibi_fn.workflows import true_sky
 from chibi_fn.workflows.array_plan import ArrayPlan, planned_bands
 from chibi_fn.workflows.true_sky import ImageSource, TemplateSource
@@ -41,6 +43,9 @@ def simulate_observations(
     gain_amplitude: float = 0.0,
     gain_phase: Quantity = None,
     gain_interval: Quantity = None,
+    gain_timescale: Quantity = None,
+    delay_step: Quantity = None,
+    phase_drift: Quantity = None,
     noise: bool = True,
     threshold: float = 0.0,
     coherence: Quantity = None,
@@ -50,12 +55,16 @@ def simulate_observations(
 
     One image or template holds `flux` at `ref_freq` (by default its own frequency, else the
     lowest band's), and `spectral_maps` are its α, then its curvature, and so on. Several images
-    are one per band. `gain_phase` is an angle or "uniform". `simulate.observe` does the rest.
+    are one per band. `gain_phase` is an angle or "uniform". `delay_step` and `phase_drift` are
+    those of `simulate.shared_phases`. `simulate.observe` does the rest.
     """
+    if gain_timescale is not None and not gain_amplitude:
+        raise ChibiError("a gain timescale needs a gain amplitude to correlate")
     settings: dict[str, Any] = {
         "gain_amplitude": gain_amplitude,
         "gain_phase": _phase_scatter(gain_phase),
         "gain_interval": _seconds(gain_interval, "the gain interval"),
+        "gain_timescale": _seconds(gain_timescale, "the gain timescale"),
         "coherence": _seconds(coherence, "the coherence time"),
         "pixel_shape": pixel_shape or "point",
         **{"noise": noise, "threshold": threshold, "seed": seed},
@@ -70,10 +79,23 @@ def simulate_observations(
     truths = _truths(images, frequencies, flux, spectral_maps, ref_freq, orientation)
     if pixel_shape is None:
         _require_unresolved_pixels(bands, truths)
+    phases = _shared_phases(bands, seed, delay_step, phase_drift, settings["gain_interval"])
     return [
-        SimulatedBand(observe(band, truth.pixels, truth.grid, **settings), truth)
-        for band, truth in zip(bands, truths, strict=True)
+        SimulatedBand(observe(band, truth.pixels, truth.grid, added_phases=own, **settings), truth)
+        for band, truth, own in zip(bands, truths, phases, strict=True)
     ]
+
+
+def _shared_phases(
+    bands: list[Observation], seed: int, step: Quantity, drift: Quantity, interval: float | None
+) -> Sequence[HostArray | None]:
+    if step is None:
+        if drift is not None:
+            raise ChibiError("a phase drift needs a delay step, such as 180deg")
+        return [None] * len(bands)
+    step = units.angle(step, "the delay step")
+    drift = ModelSpec.phase_drift if drift is None else units.angle(drift, "the phase drift")
+    return shared_phases(bands, seed, delay_step=step, drift=drift, interval=interval)
 
 
 def _listed(given: Any, noun: str) -> list[Any]:

@@ -13,6 +13,7 @@ from chibi_fn.analysis.draws import lattice
 from chibi_fn.backend import HostArray
 from chibi_fn.io.run import Run, open_run
 from chibi_fn.model.posterior import beam
+from chibi_fn.workflows.instrument_warnings import instrument_warnings
 
 POOR_FIT = 1.5
 _MONITORED_POINTS = 120
@@ -85,7 +86,7 @@ def summary_of(run: Run, centres: HostArray | None = None) -> Summary:
         divergences,
         not failures,
         failures,
-        warnings,
+        [*warnings, *instrument_warnings(run)],
         groups,
         parameters,
     )
@@ -108,7 +109,7 @@ def draw_centres(run: Run) -> HostArray:
 def _mixing(run: Run, scalars: dict[str, HostArray], centres: HostArray) -> dict[str, Mixing]:
     joined = np.concatenate([v.reshape(*v.shape[:2], -1) for v in scalars.values()], axis=-1)
     groups = {"hyperparameters": convergence.mixing(joined[..., _free(run, scalars)])}
-    if run.description.model.gains:
+    if run.description.model.fits_gains:
         groups["gain amplitudes"] = convergence.mixing(run.read_all("posterior/gain_amplitude"))
     maps = _monitored_maps(run, centres)
     groups["image"] = convergence.mixing(maps[:, :, 0])

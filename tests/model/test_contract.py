@@ -40,6 +40,8 @@ PIECES = {
         "bound": {"x": "-20uas:30uas"},
     },
     "priors": {"prior": {"sigma": "log-normal:0.5,0.3", "floor": "normal:0.2,0.1"}},
+    "closures": {"closures": True, "noise": 0.015},
+    "shared gains": {"phase_transfer": True, "phase_drift": "60deg", "gain_timescale": "2h"},
     "a user's own": {
         "law": "cut-off:500GHz,index=-0.3",
         "template": "plummer:power=3",
