@@ -10,6 +10,7 @@ import numpy as np
 from chibi_fn.backend import Array, HostArray, to_host
 from chibi_fn.inference.geometry import Geometry, fit_geometry
 from chibi_fn.inference.kernel import Kernel
+from chibi_fn.inference.parametric import Parametric, fit_parametric
 from chibi_fn.inference.problem import Problem
 from chibi_fn.inference.start import ADDED_NOISE, optimise_stage
 from chibi_fn.sampling.adaptation import Tuner, window_ends
@@ -35,7 +36,7 @@ class ChainState(NamedTuple):
     step_size: Tuner
     frame_spread: Tuner
     anchors: tuple[HostArray, ...] = ()
-    geometry: Geometry | None = None
+    geometry: Geometry | Parametric | None = None
     fitted_at: int = 0
     """The first iteration that has this geometry."""
     divergences: int = 0
@@ -114,8 +115,10 @@ class Chains:
     def _refit(self, state: ChainState) -> ChainState:
         random = generator(self.seed, self.numbers[0], state.iteration, Purpose.METRIC)
         anchors = np.concatenate(state.anchors)
-        geometry = fit_geometry(
-            self.problem, anchors, random, probes=min(512, 128 + 16 * len(anchors))
+        geometry = (
+            fit_geometry(self.problem, anchors, random, probes=min(512, 128 + 16 * len(anchors)))
+            if self.problem.spec.raster
+            else fit_parametric(self.problem, anchors, random)
         )
         return state._replace(
             geometry=geometry,

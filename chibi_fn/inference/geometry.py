@@ -108,9 +108,12 @@ def _fitted_chart(
 
 def _usual_mean(problem: Problem, positions: HostArray) -> HostArray | None:
     """None where the floor is bright, since the data then hold the image as it changes."""
-    hyper = problem.posterior.variables(positions.mean(axis=0, keepdims=True)).hyper
-    is_faint = hyper.logit_floor[0, 0] < math.log(FAINT_FLOOR / (1 - FAINT_FLOOR))
-    return problem.posterior.field_prior.mean_image(hyper)[0][0] if is_faint else None
+    hyper = problem.posterior.variables(positions).hyper
+    if hyper.logit_floor.mean() >= math.log(FAINT_FLOOR / (1 - FAINT_FLOOR)):
+        return None
+    # Not the image of the mean position: a template's angles may differ by whole turns.
+    means = problem.posterior.field_prior.mean_image(hyper)[0]
+    return np.asarray(np.exp(np.log(means).mean(axis=0)))
 
 
 def _smoothed(problem: Problem, image: HostArray, beams: float) -> HostArray:

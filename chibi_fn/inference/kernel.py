@@ -13,6 +13,7 @@ from chibi_fn.inference.chart import Chart, charted_density, to_point, to_positi
 from chibi_fn.inference.frame import Template, frame_at
 from chibi_fn.inference.geometry import Geometry
 from chibi_fn.inference.moves import Translation, change_floor, translate
+from chibi_fn.inference.parametric import Parametric
 from chibi_fn.inference.problem import Problem
 from chibi_fn.sampling.nuts import Nuts, Report, draw_noise
 
@@ -54,7 +55,8 @@ class Kernel:
         self._problem = problem
         posterior, backend, (ny, nx) = problem.posterior, problem.backend, problem.posterior.shape
         like = backend.asarray([0.0])
-        self._nuts = Nuts(partial(charted_density, posterior, posterior.conditional), like)
+        charted = partial(charted_density, posterior, posterior.conditional)
+        self._nuts = Nuts(charted if problem.spec.raster else posterior, like)
         self._proposals: list[Callable[[Array, Array], Array]] = [partial(change_floor, posterior)]
         if problem.spec.gains:
             for transposed, sides in (False, (ny, nx)), (True, (nx, ny)):
@@ -68,16 +70,22 @@ class Kernel:
         self,
         position: Array,
         streams: Sequence[np.random.Generator],
-        geometry: Geometry,
+        geometry: Geometry | Parametric,
         step_size: float,
         frame_spread: float,
     ) -> Outcome:
-        backend, (chart, metric, template) = self._problem.backend, geometry
+        backend = self._problem.backend
         count = 1 + len(self._proposals)
         uniform = np.stack([1 - each.random((count, 2)) for each in streams], axis=-1)
-        framing = _Framing(template, *backend.put((np.array([frame_spread]), uniform[0])))
         noise = draw_noise(streams, position.shape[-1], DOUBLINGS, backend)
         stride = min(math.ceil(TURN / (LEAVES * step_size)), MAX_STRIDE)
+        if isinstance(geometry, Parametric):
+            position, report = self._nuts(
+                position, noise, geometry.metric, step_size, stride=stride
+            )
+            return Outcome(position, report, namespace(position).ones_like(report.lp))
+        chart, metric, template = geometry
+        framing = _Framing(template, *backend.put((np.array([frame_spread]), uniform[0])))
         start = self._depart(position, chart, framing)
         point, report = self._nuts(
             start.point, noise, metric, step_size, stride=stride, args=(chart, start.frame)

@@ -15,6 +15,7 @@ from chibi_fn.backend.primitives import roll_each
 from chibi_fn.inference.chart import Chart, charted_density, to_point, to_position
 from chibi_fn.inference.frame import fit_template
 from chibi_fn.inference.geometry import fit_geometry, prior_chart
+from chibi_fn.inference.parametric import about_best_template, search
 from chibi_fn.inference.problem import Problem
 from chibi_fn.model.posterior import Blocks, Posterior, Variables
 from chibi_fn.sampling.optimise import lbfgs
@@ -33,10 +34,15 @@ def optimise_stage(
     problem: Problem, positions: HostArray | None, stage: int, seed: int, chains: Sequence[int]
 ) -> HostArray:
     """The positions of `chains` after `stage`, from their positions after the one before."""
+    if not problem.spec.raster:
+        return search(problem, seed, chains) if positions is None else positions
     host, backend, frames = problem.on_host, problem.backend, problem.on_host.no_roll(len(chains))
     roughness = SPECTRAL_ROUGHNESS[stage]
     draws = _prior_draws(host, [generator(seed, n, 0, Purpose.START) for n in chains], roughness)
-    now = draws if positions is None else _recentred(host, host.backend.asarray(positions))
+    if positions is None:
+        now = about_best_template(problem, draws, seed, chains)
+    else:
+        now = _recentred(host, host.backend.asarray(positions))
     fields, hyper, _ = host.posterior.variables(draws)
     tilt = -host.posterior.field_prior(fields, hyper, hyper)[1]
 
