@@ -5,7 +5,8 @@ from pathlib import Path
 from chibi_fn.workflows.options import ImagingOptions
 from chibi_fn.workflows.plan import make_plan
 
-_RING = {
+_NO_TRIAL = {"noise_scale": 1.0, "centring": "centroid"}
+_RING = _NO_TRIAL | {
     "fov": "150uas",
     "flux": 0.6,
     "noise": 0.02,
@@ -17,17 +18,29 @@ _RING = {
     "flux_error": 0.0,
     "average": "scan",
 }
-_JET = {"flux": 2.45, "noise": 0.005, "average": "scan"}
+_JET = _NO_TRIAL | {"flux": 2.45, "noise": 0.005, "average": "scan", "gain_prior": {"*": 0.2}}
 CASES = {
     "ring48": ("m87_2017/*_101_*.uvfits", _RING | {"pixels": 48}),
     "ring64": ("m87_2017/*_101_*.uvfits", _RING | {"pixels": 64}),
     "ring48-096": ("m87_2017/*_096_*.uvfits", _RING | {"pixels": 48}),
-    "jet": ("oj287/*.[xu]1.*.uvf", _JET | {"fov": "16mas", "pixels": 128}),
-    "paper": ("oj287/*.[xu]1.*.uvf", _JET | {"fov": "20mas", "pixels": 256}),
-    "large": ("oj287/*.uvf", _JET | {"fov": "40mas", "pixels": 512, "average": "none"}),
+    "jet": ("oj287/*.[xu]1.*.uvf", _JET | {"fov": "16mas", "pixels": 128, "mean_fwhm": "1.6mas"}),
+    "paper": ("oj287/*.[xu]1.*.uvf", _JET | {"fov": "20mas", "pixels": 256, "mean_fwhm": "2mas"}),
+    "large": (
+        "oj287/*.uvf",
+        _JET | {"fov": "40mas", "pixels": 512, "mean_fwhm": "4mas", "average": "none"},
+    ),
     "hltau": (
         "formats/HLTau*.uvfits",
-        {"fov": "2.4arcsec", "pixels": 512, "average": "none", "gains": False, "uv_min": "0lambda"},
+        _NO_TRIAL
+        | {
+            "fov": "2.4arcsec",
+            "pixels": 512,
+            "average": "none",
+            "gains": False,
+            "uv_min": "0lambda",
+        }
+        | {"flux": 0.8, "flux_prior": 1.0, "noise": 0.01, "mean_fwhm": "1.2arcsec"}
+        | {"uv_min": "0lambda"},
     ),
 }
 

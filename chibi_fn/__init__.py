@@ -11,6 +11,7 @@ _PUBLIC = {
     "Grid": "images.grid",
     "Observation": "data.observation",
     "image": "workflows.imaging",
+    "plan_image": "workflows.forecast",
     "resume": "workflows.imaging",
     "ImagingOptions": "workflows.options",
     "register_law": "model.laws",

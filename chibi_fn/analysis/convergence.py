@@ -8,7 +8,8 @@ import numpy as np
 from chibi_fn.backend import HostArray
 
 MAX_RHAT, MIN_ESS, MAX_DIVERGENT_SHARE = 1.05, 100.0, 0.01
-FEWEST_DRAWS = 4
+FEWEST_DRAWS, FEWEST_DRAWS_FOR_MODES = 4, 100
+MODE_SEPARATION = 5.0
 _AT_ONCE = 64
 
 
@@ -55,3 +56,35 @@ def failures(groups: Mapping[str, Mixing], chains: int, divergent_share: float) 
     if not divergent_share < MAX_DIVERGENT_SHARE:
         found.append(f"{divergent_share:.1%} of the draws diverged")
     return found
+
+
+class Split(NamedTuple):
+    """Two sets of chains that keep to different values of one quantity."""
+
+    quantity: int
+    separation: float
+    """The gap between them, in deviations within a chain."""
+    chains: tuple[list[int], list[int]]
+    means: tuple[float, float]
+
+
+def widest_split(draws: HostArray) -> Split | None:
+    """For `draws[chains, draws, quantities]`. None where the chains may only be mixing slowly.
+
+    A slow chain drifts about as far as it lies from the others. One in a mode of its own does not.
+    """
+    chains, count, _ = draws.shape
+    if chains < 2 or count < FEWEST_DRAWS_FOR_MODES:
+        return None
+    means, early = draws.mean(axis=1, dtype=float), draws[:, : count // 2].mean(axis=1)
+    spread = np.maximum(draws.std(axis=1), 2 * np.abs(early - means))
+    order = np.argsort(means, axis=0)
+    ranked, spread = (np.take_along_axis(each, order, axis=0) for each in (means, spread))
+    width = np.maximum((spread[1:] + spread[:-1]) / 2, np.median(spread, axis=0))
+    gaps = np.diff(ranked, axis=0) / np.where(width > 0, width, np.inf)
+    below, quantity = map(int, np.unravel_index(gaps.argmax(), gaps.shape))
+    if gaps[below, quantity] < MODE_SEPARATION:
+        return None
+    low, high = (sorted(each.tolist()) for each in np.split(order[:, quantity], [below + 1]))
+    values = float(means[low, quantity].mean()), float(means[high, quantity].mean())
+    return Split(quantity, float(gaps[below, quantity]), (low, high), values)

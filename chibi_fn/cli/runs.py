@@ -24,17 +24,30 @@ def _execution(command: Callable[..., None]) -> Callable[..., None]:
 
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1)
-@click.option("--out", metavar="RUN.zarr", required=True, help="A new folder or URL for the run.")
+@click.option("--out", metavar="RUN.zarr", help="A new folder or URL for the run.")
+@click.option("--dry-run", is_flag=True, help="Show the plan and its cost, and write nothing.")
 @settings_file
 @imaging_options
 @_execution
 def image(
-    files: tuple[str, ...], out: str, settings_path: str | None, quiet: bool, **settings: Any
+    files: tuple[str, ...],
+    out: str | None,
+    dry_run: bool,
+    settings_path: str | None,
+    quiet: bool,
+    **settings: Any,
 ) -> None:
     """Sample the image, spectral maps and gains of UVFITS files."""
+    if out is None and not dry_run:
+        raise click.UsageError("Missing option '--out'.")
+    from chibi_fn.workflows.forecast import plan_image
     from chibi_fn.workflows.imaging import image
 
     given = image_arguments(files, settings_path, settings)
+    if dry_run or out is None:
+        planned = {name: given[name] for name in given.keys() - {"max_time", "scheduler"}}
+        click.echo("\n".join(plan_image(**planned).lines()))
+        return
     with _saying_how_to_resume(out, settings, ("scheduler", "workers")):
         _print(image(out=out, progress=not quiet, **given))
 

@@ -12,7 +12,6 @@ from distributed import as_completed
 
 from chibi_fn.analysis.convergence import MAX_RHAT, MIN_ESS
 from chibi_fn.backend import get_backend
-from chibi_fn.data.observation import Observation
 from chibi_fn.errors import ChibiError
 from chibi_fn.io import units
 from chibi_fn.io.places import Place
@@ -24,6 +23,7 @@ from chibi_fn.workflows import segment
 from chibi_fn.workflows.cluster import Cluster, Scheduler, open_cluster
 from chibi_fn.workflows.local_cluster import ClusterLost
 from chibi_fn.workflows.options import MAX_DRAWS, ImagingOptions, positive, whole_number
+from chibi_fn.workflows.own_pieces import carrying_pieces
 from chibi_fn.workflows.plan import make_plan
 from chibi_fn.workflows.preparation import Input
 from chibi_fn.workflows.progress import note, progress_bar
@@ -65,9 +65,7 @@ def image(
         get_backend(
             chosen.backend
         )  # An outside cluster may have a GPU where this machine has none.
-    plan = make_plan(
-        [inputs] if isinstance(inputs, str | PathLike | Observation) else inputs, chosen
-    )
+    plan = make_plan(inputs, chosen)
     for line in plan.description.defaults:
         note(f"Default {line}", show=progress)
     create_run(place, *plan)
@@ -134,6 +132,7 @@ def _deadline(max_time: units.Quantity | None, *, until_converged: bool) -> floa
 
 def _sample(run: Run, draws: int | None, execution: _Execution) -> Summary:
     place, settings = run.place, run.description.sampler
+    judge = carrying_pieces(summarise, run.description.model, len(run.frequencies))
     with open_cluster(
         execution.scheduler,
         workers=execution.workers,
@@ -146,7 +145,7 @@ def _sample(run: Run, draws: int | None, execution: _Execution) -> Summary:
         while True:
             _fill(open_run(place.address), cluster, execution)
             # On a worker, since R-hat needs memory in proportion to the number of draws.
-            summary: Summary = cluster.submit(summarise, place.address).result()
+            summary: Summary = cluster.submit(judge, place.address).result()
             wanted = _draws_wanted(open_run(place.address), summary)
             if wanted is None or time.monotonic() >= execution.deadline:
                 return summary
@@ -158,7 +157,7 @@ def _enlarge(place: Place, draws: int, *, until_converged: bool) -> None:
     run = open_run(place.address)
     draws = max(draws, run.description.draws)
     description = replace(run.description, draws=draws, until_converged=until_converged)
-    enlarge_run(place, description, *run.observed)
+    enlarge_run(place, description, *run.observed, run.held_out)
 
 
 def _draws_wanted(run: Run, summary: Summary) -> int | None:
@@ -177,11 +176,12 @@ def _draws_wanted(run: Run, summary: Summary) -> int | None:
 def _fill(run: Run, cluster: Cluster, execution: _Execution) -> None:
     """Advance every batch, a segment at a time, until the arrays are full or time is up."""
     done, running = list(run.iterations), as_completed(loop=cluster.client.loop)
+    advance = carrying_pieces(segment.advance, run.description.model, len(run.frequencies))
 
     def submit(batch: int) -> None:
         if done[batch] < run.last_step and time.monotonic() < execution.deadline:
             task = (run.place.address, run.description.identity, batch, segment.SEGMENT_SECONDS)
-            running.add(cluster.submit(segment.advance, *task))
+            running.add(cluster.submit(advance, *task))
 
     for batch in range(len(done)):
         submit(batch)

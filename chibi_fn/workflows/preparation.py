@@ -10,33 +10,29 @@ from typing import TypeAlias
 import numpy as np
 
 from chibi_fn.backend import HostArray
-from chibi_fn.data.averaging import average
 from chibi_fn.data.observation import Observation
 from chibi_fn.data.segments import segment_index
 from chibi_fn.data.selection import require_stations, select
 from chibi_fn.errors import ChibiError
 from chibi_fn.io import units
 from chibi_fn.io.uvfits import read_uvfits
-from chibi_fn.workflows.options import ImagingOptions, positive
+from chibi_fn.workflows.options import ImagingOptions
 
 Input: TypeAlias = str | PathLike[str] | Observation
 
 MAX_BANDS = 64
 _SAME_FIELD = math.radians(1 / 60)
 _INTRA_SITE_GAP = 20.0
-_EARTH_ROTATION = 7.292e-5
-_SMEARED_PHASE = 2.0
-"""Radians of phase across one average that lose 15% of the amplitude."""
 
 
 def read_bands(
-    inputs: Sequence[Input], options: ImagingOptions
+    inputs: Input | Sequence[Input], options: ImagingOptions
 ) -> tuple[list[Observation], list[dict[str, str]]]:
     """The bands in order of frequency, and each file's name and hash."""
     bands: list[Observation] = []
     files: list[dict[str, str]] = []
     choice = {name: getattr(options, name) for name in ("source", "subarray", "setup", "bands")}
-    for each in inputs:
+    for each in [inputs] if isinstance(inputs, str | PathLike | Observation) else inputs:
         if isinstance(each, Observation):
             bands.append(each)
             continue
@@ -73,7 +69,7 @@ def select_rows(
         None if value is None else units.baseline(value, name)
         for name, value in (("uv_min", options.uv_min), ("uv_max", options.uv_max))
     )
-    if uv_min is None and (uv_min := _intra_site_limit(bands)):
+    if uv_min is None and options.large_scale is None and (uv_min := _intra_site_limit(bands)):
         notes.append(
             f"uv_min {uv_min / 1e6:.3g}Mlambda: a wide gap parts the shorter baselines from the "
             "rest, so they see emission far outside the field"
@@ -91,31 +87,9 @@ def _intra_site_limit(bands: Sequence[Observation]) -> float | None:
     return float(lengths[gaps[-1] + 1] / math.sqrt(_INTRA_SITE_GAP)) if len(gaps) else None
 
 
-def average_rows(
-    bands: Sequence[Observation], options: ImagingOptions, reach: float, notes: list[str]
-) -> list[Observation]:
-    """`reach` is how far the field extends from the phase centre, in beams."""
-    if _is(options.average, "none"):
-        return [band.canonical() if band.has_stations else band for band in bands]
-    if options.average is not None:
-        return [average(band, _interval(options.average, "average")) for band in bands]
-    limit = _SMEARED_PHASE / (math.tau * reach * _EARTH_ROTATION)
-    if options.gain_interval is not None:
-        limit = min(limit, _interval(options.gain_interval, "gain_interval") or limit)
-    notes.append(f"average over scans, but at most {limit:.0f}s: longer would smear the field")
-    return [average(band, limit) for band in bands]
-
-
-def gain_segments(bands: Sequence[Observation], options: ImagingOptions) -> list[HostArray]:
+def gain_segments(
+    bands: Sequence[Observation], options: ImagingOptions, interval: float | None
+) -> list[HostArray]:
     if not options.gains:
         return [np.zeros(len(band), int) for band in bands]
-    interval = _interval(options.gain_interval or "scan", "gain_interval")
     return [segment_index(band, interval) for band in bands]
-
-
-def _interval(value: units.Quantity, name: str) -> float | None:
-    return None if _is(value, "scan") else positive(units.duration(value, name), name)
-
-
-def _is(value: units.Quantity, word: str) -> bool:
-    return isinstance(value, str) and value.strip().lower() == word

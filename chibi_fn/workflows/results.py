@@ -19,7 +19,8 @@ from chibi_fn.images.grid import Grid
 from chibi_fn.io import units
 from chibi_fn.io.run import Run, open_run
 from chibi_fn.io.units import Quantity
-from chibi_fn.workflows.summary import Summary, draw_centres, summary_of
+from chibi_fn.workflows.monitoring import draw_centres
+from chibi_fn.workflows.summary import Summary, summary_of
 
 FITTED = "fit"
 _FURTHEST_EXTRAPOLATION = 10

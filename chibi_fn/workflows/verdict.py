@@ -11,13 +11,14 @@ if TYPE_CHECKING:
 def summary_lines(summary: "Summary") -> Iterator[str]:
     yield f"{summary.chains} chain(s), {summary.draws} of {summary.draws_planned} draws each"
     if summary.draws:
+        width = 3 + max(map(len, [*summary.parameters, *summary.mixing]))
         for frequency, chi2 in zip(summary.frequencies_hz, summary.reduced_chi2, strict=True):
-            yield f"  {f'{frequency / 1e9:.5g} GHz':<18}reduced χ² {chi2:.3f}"
+            yield f"  {f'{frequency / 1e9:.5g} GHz':<{width}}reduced χ² {chi2:.3f}"
         for name, (rhat, ess) in summary.mixing.items():
-            yield f"  {name:<18}R-hat {rhat:.3f}, ESS {ess:.0f}"
-        yield f"  {'divergences':<18}{summary.divergences}"
+            yield f"  {name:<{width}}R-hat {rhat:.3f}, ESS {ess:.0f}"
+        yield f"  {'divergences':<{width}}{summary.divergences}"
         for name, levels in summary.parameters.items():
-            yield f"  {name:<18}{', '.join(_intervals(levels))}"
+            yield f"  {name:<{width}}{', '.join(_intervals(levels))}"
     yield from verdict_lines(summary)
 
 
@@ -31,8 +32,17 @@ def verdict_lines(summary: "Summary") -> Iterator[str]:
 
 
 def _next_step(summary: "Summary") -> str:
+    from chibi_fn.analysis.convergence import MAX_RHAT, MIN_ESS
+
     if summary.chains == 1:
         return "image again with --chains 4."
+    if summary.in_different_modes:
+        return (
+            "more draws are unlikely to join them. Image again with another --seed and a longer "
+            "--warmup; if they part again, the data allow both, and each needs its own summary."
+        )
+    if summary.max_rhat < MAX_RHAT and summary.min_ess > MIN_ESS:
+        return "image again with a longer --warmup, which finds a safer step."
     more = "" if summary.draws < summary.draws_planned else f" --draws {2 * summary.draws}"
     return f"chibi resume {shlex.quote(summary.path)}{more}"
 

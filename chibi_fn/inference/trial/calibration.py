@@ -1,0 +1,165 @@
+"""Station gains for a given model, to first order about their present values."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from chibi_fn.backend import HostArray
+from chibi_fn.data.observation import Observation
+
+_LARGEST_STEP = 0.7
+_PHASE_PRECISION = 0.1
+
+
+@dataclass(frozen=True)
+class Track:
+    """A band's rows with their gain segments. Gains are `[2, segments, stations]`: ln A, then φ."""
+
+    band: Observation
+    segment: HostArray
+
+    @cached_property
+    def shape(self) -> tuple[int, int, int]:
+        return 2, int(self.segment.max()) + 1, max(len(self.band.stations), 1)
+
+    @cached_property
+    def beam(self) -> float:
+        return 1 / float(self.band.baseline_length.max())
+
+    @cached_property
+    def widths(self) -> HostArray:
+        """Of the Gaussians to try: from half a beam to what the shortest baselines still see."""
+        short = max(np.quantile(self.band.baseline_length, 0.01) * self.beam, 1 / 256)
+        widths: HostArray = self.beam * 2.0 ** np.arange(-1, max(np.log2(0.6 / short), 0.1))
+        return widths
+
+    @cached_property
+    def sites(self) -> HostArray:
+        """`[2, rows]`: each row's two places among the segments and stations."""
+        return self.segment * self.shape[2] + np.stack([self.band.station1, self.band.station2])
+
+    @cached_property
+    def is_present(self) -> HostArray:
+        """`[segments, stations]`"""
+        counts = np.bincount(self.sites.ravel(), minlength=self.shape[1] * self.shape[2])
+        return counts.reshape(self.shape[1:]) > 0
+
+    @cached_property
+    def incidence(self) -> Any:
+        """From gains to each row's log amplitude, then each row's phase."""
+        rows = np.arange(len(self.band))
+        first, second = (
+            scipy.sparse.csr_array(
+                (1.0 + 0 * rows, (rows, site)), (len(rows), self.is_present.size)
+            )
+            for site in self.sites
+        )
+        return scipy.sparse.block_diag([first + second, first - second], format="csr")
+
+    @cached_property
+    def gather(self) -> Any:
+        return self.incidence.T.tocsr()
+
+    def row_gains(self, gains: HostArray) -> HostArray:
+        return self.band.row_gains(np.exp(gains[0] + 1j * gains[1]), self.segment)
+
+    def pairs(self, values: HostArray) -> HostArray:
+        """`[segments, stations, stations]`: a value per row, summed for each first and second."""
+        _, segments, stations = self.shape
+        total = np.zeros(segments * stations**2, values.dtype)
+        np.add.at(total, self.sites[0] * stations + self.band.station2, values)
+        return total.reshape(segments, stations, stations)
+
+    def phased_to(self, model: HostArray, sigma: HostArray) -> HostArray:
+        """Gains of unit amplitude whose phases best bring `model` to the data."""
+        links = self.pairs(self.band.visibility * model.conj() / sigma**2)
+        links += links.conj().mT
+        turns = np.linalg.eigh(links)[1][..., -1:]
+        for _ in range(10):
+            turns = np.exp(1j * np.angle(links @ turns + np.abs(links).mean(-1)[..., None] * turns))
+        return np.stack([np.zeros(self.shape[1:]), np.angle(turns[..., 0])])
+
+
+@dataclass(frozen=True)
+class Linearised:
+    """Residuals are in units of σ: along the model for every row, then across it."""
+
+    track: Track
+    to_frame: HostArray
+    """Takes a change of the sky's visibilities to the same units and directions."""
+    residual: HostArray
+    slope: HostArray
+    """Of the residuals, against their own row's log amplitude or phase."""
+    precision: HostArray
+    """Of each gain's prior."""
+    pull: HostArray
+    """Of the priors on the gains."""
+    whitener: HostArray
+    """`[2, segments, stations, stations]`: W, where WᵀW is the covariance of the gains."""
+
+    @classmethod
+    def of(
+        cls,
+        track: Track,
+        model: HostArray,
+        gains: HostArray,
+        sigma: HostArray,
+        prior: HostArray,
+        damping: float = 0.0,
+    ) -> "Linearised":
+        """`prior` is each station's deviation of ln A. Zeros hold every gain as it is."""
+        row_gains = track.row_gains(gains)
+        seen = row_gains * model
+        turn = np.exp(-1j * np.angle(seen)) / sigma
+        misfit, snr = (track.band.visibility - seen) * turn, np.abs(seen) / sigma * prior.any()
+        precision = np.full(track.shape, _PHASE_PRECISION)
+        precision[0] = np.where(prior > 0, prior, 1) ** -2.0
+        links = track.pairs(snr**2)
+        links += links.mT
+        diagonal = (1 + damping) * links.sum(axis=-1) + precision
+        curvature = np.stack([links, -links]) + diagonal[..., None] * np.eye(track.shape[2])
+        pull = -precision * gains * [[[1]], [[0]]]
+        whitener = np.linalg.inv(np.linalg.cholesky(curvature))
+        return cls(
+            track, row_gains * turn, stacked(misfit), np.tile(snr, 2), precision, pull, whitener
+        )
+
+    def absorbed(self, columns: HostArray) -> HostArray:
+        """The part of `columns[2 × rows, k]` that gains can mimic, on an orthonormal basis."""
+        forces = self.track.gather @ (self.slope[:, None] * columns)
+        whitened: HostArray = self.whitener @ forces.reshape(*self.track.shape, -1)
+        return whitened.reshape(forces.shape)
+
+    def force(self, residual: HostArray) -> HostArray:
+        """On the same basis: how `residual` and the priors pull on the gains."""
+        prior: HostArray = (self.whitener @ self.pull[..., None]).ravel()
+        total: HostArray = self.absorbed(residual[:, None])[:, 0] + prior
+        return total
+
+    def step(self, residual: HostArray) -> HostArray:
+        """The change of gains that best takes up `residual`."""
+        step = self.whitener.mT @ self.force(residual).reshape(*self.track.shape, 1)
+        clipped: HostArray = step[..., 0].clip(-_LARGEST_STEP, _LARGEST_STEP)
+        return clipped
+
+    @cached_property
+    def leverage(self) -> HostArray:
+        """The share of each residual that goes into fitting the gains."""
+        covariance, band = self.whitener.mT @ self.whitener, self.track.band
+        first, second, cross = (
+            covariance[:, self.track.segment, one, other]
+            for one, other in (
+                (band.station1, band.station1),
+                (band.station2, band.station2),
+                (band.station1, band.station2),
+            )
+        )
+        share: HostArray = self.slope**2 * (first + second + [[2], [-2]] * cross).ravel()
+        return share
+
+
+def stacked(values: HostArray) -> HostArray:
+    return np.concatenate([values.real, values.imag], dtype=float)

@@ -1,0 +1,150 @@
+"""Finding the source: a field that grows only for emission that the data insist on.
+
+Sparse data are fitted as well by scattered specks as by the true source, unless they are confined.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from chibi_fn.backend import HostArray
+from chibi_fn.inference.trial.calibration import Track
+from chibi_fn.inference.trial.components import Box, Components, taper
+from chibi_fn.inference.trial.fit import Fit, confined, refine
+from chibi_fn.inference.trial.fluxes import Normal
+from chibi_fn.inference.trial.search import peaks
+
+FARTHEST = 256
+"""Beams from the phase centre within which emission is sought."""
+_ENLARGEMENTS = 10
+_NEED, _NEEDED_SHARE = (30.0, 60.0), 0.05
+_FEW, _CLOSE_FIT = 5, 0.02
+"""With so few components and so little added noise, no other start is tried."""
+_SPARSE = 400
+"""With fewer rows there are false optima, and time to try more starts."""
+
+
+def find_source(blank: Fit, known: Fit | None = None) -> Fit:
+    """The best fit from several starts. `known` is the fit to a neighbouring band."""
+    fits: list[Fit] = []
+    for start in _starts(blank, known):
+        fits.append(refine(start))
+        if len(fits[-1].sky.x) <= _FEW and fits[-1].noise < _CLOSE_FIT and fits[-1].scale < 1.2:
+            break
+    return _grown(min(fits, key=_unlikelihood))
+
+
+def loosened(fit: Fit) -> Fit:
+    """With room around its components, and fainter ones allowed."""
+    box = fit.box.beside(fit.sky.extent(fit.track.beam / 2))
+    return refine(fit.but(box=box, least_gain=Fit.least_gain, damping=0.01))
+
+
+def _in_box(fit: Fit, box: Box) -> Fit:
+    # Among more places, noise alone makes higher peaks.
+    places = max(math.prod(box.sides) / fit.track.beam**2, 1)
+    return fit.but(box=box, least_gain=max(Fit.least_gain, 2 * math.log(places)))
+
+
+def blank_fit(track: Track, prior: HostArray, scale_limits: tuple[float, float]) -> Fit:
+    """The circular Gaussian that comes closest to the amplitudes, with every gain at one."""
+    band, widths = track.band, track.beam * np.geomspace(0.1, FARTHEST, 60)
+    shapes, amplitude = taper(band.baseline_length, widths).astype(float), np.abs(band.visibility)
+    flux = np.minimum(amplitude @ shapes / np.sum(shapes**2, axis=0), 1.5 * amplitude.max())
+    best = np.square(amplitude[:, None] - flux * shapes).sum(axis=0).argmin()
+    blob = Components.single(widths[best], flux[best])
+    box = Box(0, 0, 0, 0).padded(max(1.5 * track.beam, 0.8 * widths[best]))
+    return Fit(track, blob, np.zeros(track.shape), prior, box, scale_limits=scale_limits)
+
+
+def _unlikelihood(fit: Fit) -> float:
+    """Compares fits that have reached different noise."""
+    freedom = (1 - fit.linear.leverage).reshape(2, -1).sum(axis=0)
+    return fit.cost + 2 * float(freedom @ np.log(fit.sigma / fit.track.band.sigma))
+
+
+def _starts(blank: Fit, known: Fit | None) -> Iterator[Fit]:
+    def phased(sky: Components, box: Box) -> Fit:
+        fit = _in_box(replace(blank, sky=sky), box)
+        return fit.but(gains=fit.track.phased_to(fit.model, fit.sigma)) if has_gains else fit
+
+    has_gains, blob = blank.prior.any(), blank.sky
+    if known is not None:
+        yield phased(known.sky, known.box).but(noise=max(known.noise, 0.05))
+        return
+    peak = _brightest(blank.track, blob.fwhm[0])
+    box = Box.around(peak.x, peak.y, blank.box.east)
+    yield replace(blank, sky=peak._replace(flux=blob.flux), box=box)
+    if has_gains:
+        yield phased(blob, blank.box)
+    if has_gains and len(blank.track.band) < _SPARSE:
+        yield from (phased(_lopsided(blob, turn * np.pi / 3), blank.box) for turn in range(6))
+
+
+def _lopsided(blob: Components, angle: float) -> Components:
+    offsets = blob.fwhm * np.array([0.4, -0.4])
+    return Components(
+        offsets * np.cos(angle),
+        offsets * np.sin(angle),
+        np.tile(blob.fwhm / 2, 2),
+        blob.flux * [0.6, 0.4],
+    )
+
+
+def _brightest(track: Track, fwhm: float) -> Components:
+    """Where the phases, if they are calibrated, put the source."""
+    band, pitch = track.band, max(fwhm, track.beam) / 2
+    found = peaks(band, band.visibility, np.ones(len(band)), _everywhere(track), fwhm, pitch, 1)
+    return found if len(found.x) else Components.single(fwhm, 1.0)
+
+
+def _everywhere(track: Track) -> Box:
+    return Box(0, 0, 0, 0).padded(min(6 * track.widths[-1], FARTHEST * track.beam))
+
+
+def needed_gain(fit: Fit) -> float:
+    """The χ² for which a larger grid is worth its cost."""
+    return float(np.clip(_NEEDED_SHARE * (len(fit.linear.residual) - fit.fitted), *_NEED))
+
+
+def _grown(fit: Fit) -> Fit:
+    for _ in range(_ENLARGEMENTS):
+        missed = _missed(fit)
+        if not len(missed.x):
+            break
+        box = fit.box.beside(missed.extent(fit.track.beam))
+        fit = refine(_in_box(fit, box).but(damping=0.01))
+    return fit
+
+
+def _missed(fit: Fit) -> Components:
+    """The components beyond the box that the data call for most."""
+    track, found = fit.track, []
+    for width in track.widths:
+        for box in fit.box.padded(4 * width), fit.box.padded(48 * width).within(_everywhere(track)):
+            found.append(peaks(track.band, *fit.sky_residual, box, width, width / 2, 10))
+    outside = Components.joined(*found)
+    outside = outside._replace(flux=0 * outside.flux).take(~fit.allows(outside))
+    pool = Components.joined(fit.sky, outside)
+    gain = Normal.of(pool, fit.linear).gain_of_each(pool.flux > 0)
+    need = needed_gain(fit) * max(fit.misfit, 1)
+    return pool.take((gain > need) & (gain > 0.8 * gain.max()))
+
+
+def trimmed(fit: Fit) -> Fit:
+    """With each side of the box moved in for as long as the fit hardly suffers."""
+    fit = fit.but(box=fit.sky.extent(), damping=0.001)
+    allowance = needed_gain(fit) / 2
+    for side in range(4):
+        limit, step = fit.cost + allowance, fit.box.sides[side // 2] / 4
+        while step > max(fit.track.beam / 2, fit.box.sides[side // 2] / 20):
+            edges = list(fit.box)
+            edges[side] += -step if side % 2 else step
+            narrow = refine(confined(fit, Box(*edges)), 2, adapt=False)
+            if narrow.cost < limit and narrow.allows(narrow.sky).all():
+                fit = narrow
+            else:
+                step /= 2
+    return fit

@@ -1,0 +1,100 @@
+"""What a finished fit says of the noise, the source's centre and the pixels that it needs."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from chibi_fn.inference.trial.calibration import Track
+from chibi_fn.inference.trial.components import Components
+from chibi_fn.inference.trial.field import needed_gain
+from chibi_fn.inference.trial.fit import Fit, confined, refine
+
+NOISE_STEPS = (
+    *(0.001, 0.0015, 0.002, 0.003, 0.004, 0.005, 0.007),
+    *(0.01, 0.015, 0.02, 0.03, 0.04, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3),
+)
+ALLOWED_NOISE, ALLOWED_IF_SPARSE = 0.01, 0.02
+_SPARSE = 0.45
+"""A fit that takes up more than this share of the data can hide larger errors."""
+LOWEST_CHI2 = 0.62
+_TELLING = 1.12
+"""More noise that lowers χ² by less than this factor is too weakly measured to be needed."""
+_HIDDEN = 1.4
+"""A fit takes up some of the errors, so they are this much larger than what it leaves."""
+
+
+def significant_scale(fit: Fit) -> float:
+    """Its factor on σ, or 1 where chance or a rough sky could explain that."""
+    chance = 3 / np.sqrt(2 * (len(fit.linear.residual) - fit.fitted))
+    return fit.scale if abs(np.log(fit.scale)) > max(chance, 0.2) else 1.0
+
+
+def noise_to_add(fit: Fit) -> float:
+    """An allowance for as long as χ² stays plausible, and more only where the fit needs it.
+
+    The allowance covers errors that a fit can hide, and makes sampling much faster.
+    """
+    is_sparse = fit.fitted > _SPARSE * len(fit.linear.residual)
+    allowed = ALLOWED_IF_SPARSE if is_sparse else ALLOWED_NOISE
+    ample = min(NOISE_STEPS, key=lambda each: abs(np.log(each / fit.noise / _HIDDEN)))
+    if _chi2(fit, allowed) > _TELLING * _chi2(fit, ample):
+        return ample
+    steps = NOISE_STEPS[NOISE_STEPS.index(allowed) :: -1]
+    expected = {each: fit.but(noise=each).calibrated().expected_chi2 for each in steps}
+    lowest = min(LOWEST_CHI2, 0.9 * max(expected.values()))
+    return next(each for each, chi2 in expected.items() if chi2 >= lowest)
+
+
+def _chi2(fit: Fit, noise: float) -> float:
+    return fit.but(noise=noise).calibrated().chi2
+
+
+class Centre(NamedTuple):
+    x: float
+    y: float
+    is_core: bool
+    """Whether it is a peak with no rival. If not, it is the centroid."""
+    radius: float
+    """That holds half of the flux."""
+
+
+def centre_of(sky: Components, beam: float, may_be_core: bool = True) -> Centre:
+    brightness = sky.brightness(sky.x, sky.y, beam)
+    peak = sky.take(np.argmax(brightness, keepdims=True))
+    offsets = beam * np.linspace(-0.5, 0.5, 41)
+    nearby = sky.brightness(peak.x + offsets, peak.y + offsets[:, None], beam)
+    row, column = np.unravel_index(nearby.argmax(), nearby.shape)
+    x, y = peak.x[0] + offsets[column], peak.y[0] + offsets[row]
+    is_far = np.hypot(sky.x - x, sky.y - y) > 1.5 * beam
+    rival = brightness[is_far].max(initial=0)
+    weight = sky.flux * brightness**0.5
+    centroid = np.average([sky.x, sky.y], weights=weight, axis=1)
+    stands_out = nearby.max() > 0.4 * sky.flux.sum() or _half_radius(sky, *centroid) > 2 * beam
+    is_core = bool(may_be_core and stands_out and rival < 0.6 * nearby.max())
+    x, y = (x, y) if is_core else centroid
+    return Centre(float(x), float(y), is_core, _half_radius(sky, x, y))
+
+
+def _half_radius(sky: Components, x: float, y: float) -> float:
+    distance = np.hypot(np.hypot(sky.x - x, sky.y - y), sky.fwhm / 2)
+    return float(np.quantile(distance, 0.5, weights=sky.flux, method="inverted_cdf"))
+
+
+def moved_to_origin(fit: Fit, x: float, y: float) -> Fit:
+    """The same fit, with the data and the sky both moved so that (`x`, `y`) becomes the origin."""
+    band = fit.track.band
+    turned = band.visibility * np.exp(-2j * np.pi * (band.u * x + band.v * y))
+    track = Track(replace(band, visibility=turned), fit.track.segment)
+    return replace(fit, track=track, sky=fit.sky.moved(-x, -y), box=fit.box.moved(-x, -y))
+
+
+def fits_on_pixels(fit: Fit, pixel: float) -> bool:
+    """Whether point pixels so far apart, with one on the origin, fit about as well."""
+    limit = fit.chi2 + max(2 * needed_gain(fit), 0.05 * len(fit.linear.residual))
+    coarse = confined(
+        fit.but(damping=1e-3, least_gain=Fit.least_gain / 2), fit.box.padded(fit.track.beam), pixel
+    )
+    if coarse.chi2 > limit:
+        coarse = refine(coarse, 4, adapt=False)
+    return coarse.chi2 <= limit and bool(coarse.allows(coarse.sky).all())

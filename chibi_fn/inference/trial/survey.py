@@ -1,0 +1,184 @@
+"""Trial fits of all the bands, each worked out only as far as it is asked."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+import numpy as np
+
+from chibi_fn.backend import HostArray
+from chibi_fn.data.averaging import average
+from chibi_fn.data.observation import Observation
+from chibi_fn.data.segments import segment_index
+from chibi_fn.inference.trial import reading
+from chibi_fn.inference.trial.calibration import Track
+from chibi_fn.inference.trial.components import Box
+from chibi_fn.inference.trial.field import blank_fit, find_source, loosened, trimmed
+from chibi_fn.inference.trial.fit import GAIN_PRIOR, Fit, gain_spread, refine
+from chibi_fn.inference.trial.reading import Centre
+
+MOST_BANDS, MOST_ROWS = 5, 2000
+PIXELS_PER_BEAM = (2.0, 2.5, 3.0, 3.6, 4.5, 6.0)
+MARGIN = 1.5
+"""Beams of empty sky around the emission."""
+_ROOM = 2.5
+"""Beams around the centre, since a core settles upstream of the mean image."""
+_FEWEST_SEGMENTS = 12
+_NEARBY = 0.1
+"""Bands within this fraction of each other's frequency are taken to share their errors."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    bands: Sequence[Observation]
+    """Not yet averaged, in order of frequency."""
+    interval: float | None
+    """Of the averages to fit."""
+    gain_interval: float | None
+    has_gains: bool
+    scale_limits: Sequence[tuple[float, float]]
+    """Per band, of the factor on σ."""
+    given_noise: float | None = None
+
+    @cached_property
+    def nearest(self) -> HostArray:
+        """For each band, the number of the fit that stands for it."""
+        frequency = np.log([band.band_frequency for band in self.bands])
+        return np.asarray(np.abs(frequency[:, None] - frequency[self._fitted]).argmin(axis=1))
+
+    @cached_property
+    def _fitted(self) -> HostArray:
+        return np.unique(np.linspace(0, len(self.bands) - 1, MOST_BANDS).round().astype(int))
+
+    @cached_property
+    def _tracks(self) -> list[Track]:
+        return [self._track(average(self.bands[each], self.interval)) for each in self._fitted]
+
+    @cached_property
+    def _first(self) -> int:
+        """The lowest well-covered band, which sees the most of the source."""
+        rows = np.array([len(track.band) for track in self._tracks])
+        return int(np.argmax(rows >= 0.8 * rows.max()))
+
+    @cached_property
+    def tight(self) -> list[Fit]:
+        """Sparing and closely confined, for the truest shape. Each starts from its neighbour."""
+        fits: dict[int, Fit] = {}
+        for number in sorted(range(len(self._tracks)), key=lambda each: abs(each - self._first)):
+            track = self._tracks[number]
+            prior = np.full(track.shape[2], GAIN_PRIOR * self.has_gains)
+            blank = blank_fit(track, prior, self.scale_limits[self._fitted[number]])
+            fits[number] = find_source(blank, fits.get(number - 1, fits.get(number + 1)))
+        return [fits[number] for number in sorted(fits)]
+
+    def _track(self, band: Observation) -> Track:
+        if not self.has_gains:
+            band = band.take(np.arange(0, len(band), math.ceil(len(band) / MOST_ROWS)))
+            return Track(band, np.zeros(len(band), int))
+        segment = segment_index(band, self.gain_interval)
+        every = max(min(math.ceil(len(band) / MOST_ROWS), segment.max() // _FEWEST_SEGMENTS), 1)
+        rows = np.flatnonzero(segment % every == 0)
+        rows = rows[:: math.ceil(len(rows) / MOST_ROWS)]
+        return Track(band.take(rows), np.unique(segment[rows], return_inverse=True)[1])
+
+    @cached_property
+    def loose(self) -> list[Fit]:
+        """About as free as a run will be, for the truest residuals."""
+        return [loosened(fit) for fit in self.tight]
+
+    @cached_property
+    def scales(self) -> list[float]:
+        """Per fit, the factor on σ."""
+        return [reading.significant_scale(fit) for fit in self.loose]
+
+    @cached_property
+    def noise(self) -> list[float]:
+        """Per fit, the fraction of each amplitude to add to σ."""
+        if self.given_noise is not None:
+            return [self.given_noise] * len(self._fitted)
+        pairs = zip(self.loose, self.scales, strict=True)
+        own = np.array([reading.noise_to_add(fit.but(scale=scale)) for fit, scale in pairs])
+        frequency = np.log([fit.track.band.band_frequency for fit in self.loose])
+        nearby = (own[np.abs(frequency - each) < _NEARBY] for each in frequency)
+        return [float(np.quantile(each, 0.5, method="higher")) for each in nearby]
+
+    @cached_property
+    def final(self) -> list[Fit]:
+        """At the run's noise, or at more where they could not reach that."""
+        return [
+            refine(fit.but(scale=scale, noise=max(noise, fit.noise)), 2, adapt=False)
+            for fit, scale, noise in zip(self.loose, self.scales, self.noise, strict=True)
+        ]
+
+    @cached_property
+    def centre(self) -> Centre:
+        """A core needs the sharpest view to stand out, and a centroid the best coverage."""
+        highest, lowest = self.tight[-1], self.tight[self._first]
+        centre = reading.centre_of(highest.sky, highest.track.beam)
+        return centre if centre.is_core else reading.centre_of(lowest.sky, lowest.track.beam, False)
+
+    @cached_property
+    def origin(self) -> tuple[float, float]:
+        """The place in the fits that is to be the phase centre. Only gains allow a move."""
+        return (self.centre.x, self.centre.y) if self.has_gains else (0.0, 0.0)
+
+    @property
+    def source(self) -> tuple[float, float]:
+        """Where the centre then lies."""
+        return self.centre.x - self.origin[0], self.centre.y - self.origin[1]
+
+    @cached_property
+    def box(self) -> Box:
+        """The smallest field that fits every band, about `origin`."""
+        boxes = (trimmed(fit).box.padded(MARGIN * fit.track.beam) for fit in self.final)
+        around = Box(*np.repeat(self.centre[:2], 2).tolist()).padded(_ROOM * self._tracks[0].beam)
+        return reduce(Box.beside, boxes, around).moved(-self.origin[0], -self.origin[1])
+
+    def pixel(self, beam: float, largest: float) -> float:
+        """The largest on which every band fits, with one pixel on the centre."""
+        sizes = [largest, *(beam / each for each in PIXELS_PER_BEAM if beam / each < largest)]
+        sizes = [each for each in sizes if each <= beam / PIXELS_PER_BEAM[0]]
+        for fit in reversed(self.final):
+            centre = reading.centre_of(fit.sky, fit.track.beam) if self.has_gains else self.centre
+            centred = reading.moved_to_origin(fit, centre.x, centre.y)
+            while len(sizes) > 1 and not reading.fits_on_pixels(centred, sizes[0]):
+                del sizes[0]
+        return sizes[0]
+
+    def flux(self, frequency: float) -> float:
+        known = np.log([(fit.track.band.band_frequency, fit.sky.flux.sum()) for fit in self.tight])
+        return float(np.exp(np.interp(math.log(frequency), *known.T)))
+
+    @cached_property
+    def gain_spreads(self) -> Mapping[str, float]:
+        """Per station, the root mean square of ln A in its worst band."""
+        spreads: dict[str, float] = {}
+        for fit in self.tight if self.has_gains else ():
+            for name, spread in zip(fit.track.band.stations, gain_spread(fit), strict=True):
+                spreads[name] = max(spreads.get(name, 0.0), float(spread))
+        return spreads
+
+    @cached_property
+    def unexplained(self) -> float:
+        """The share of the signal's power that the worst fit leaves."""
+        shares = []
+        for fit in self.tight:
+            band = fit.track.band
+            left = band.visibility - fit.track.row_gains(fit.gains) * fit.model
+            excess = np.sum(np.abs(left) ** 2 - 2 * (fit.scale_limits[0] * band.sigma) ** 2)
+            shares.append(excess / np.sum(np.abs(band.visibility) ** 2))
+        return float(max(shares))
+
+    def smearing(self, interval: float | None) -> float:
+        """What averages so long add to the reduced χ² of the worst band."""
+        errors = []
+        for number, fit, noise in zip(self._fitted, self.tight, self.noise, strict=True):
+            sky, band = fit.sky.moved(-self.origin[0], -self.origin[1]), self.bands[number]
+            scan = segment_index(band)
+            band = band.take(scan % math.ceil(len(band) / 20_000) == 0)
+            rows = average(replace(band, visibility=sky.visibility(band.u, band.v)), interval)
+            error = np.abs(rows.visibility - sky.visibility(rows.u, rows.v))
+            sigma = np.hypot(fit.scale * rows.sigma, noise * np.abs(rows.visibility))
+            errors.append(np.mean((error / sigma) ** 2) / 2)
+        return float(max(errors))

@@ -1,0 +1,108 @@
+"""The flux, the mean image, the centring and the gain priors."""
+
+import math
+from collections.abc import Sequence
+
+from chibi_fn.data.observation import Observation
+from chibi_fn.images.grid import Grid
+from chibi_fn.inference.trial.survey import Survey
+from chibi_fn.io import units
+from chibi_fn.model.posterior import beam
+from chibi_fn.model.spec import ModelSpec
+from chibi_fn.workflows.defaults.grid import angle_text
+from chibi_fn.workflows.options import ImagingOptions, positive
+
+ALL_STATIONS = "*"
+FLUX_PRIOR = 0.25
+"""Wider lets the field fill with smooth flux that no baseline sees."""
+WIDE_GAIN_PRIORS = (0.5, 1.0)
+
+
+def choose_model(
+    bands: Sequence[Observation],
+    grid: Grid,
+    survey: Survey,
+    options: ImagingOptions,
+    notes: list[str],
+) -> ModelSpec:
+    frequencies = [band.band_frequency for band in bands]
+    reference = frequencies[0]
+    if options.ref_freq is not None:
+        reference = positive(units.frequency(options.ref_freq, "ref_freq"), "ref_freq")
+    flux, flux_prior = _flux(survey, reference, options, notes)
+    widths = {name.strip().upper(): width for name, width in options.gain_prior.items()}
+    widths = widths or _wide_gain_priors(survey, notes)
+    stations = sorted({name for band in bands for name in band.stations})
+    return ModelSpec(
+        grid,
+        reference,
+        flux,
+        _mean_fwhm(survey, grid, options, notes),
+        flux_prior=flux_prior,
+        order=int(
+            frequencies[-1] > 1.001 * frequencies[0] if options.order is None else options.order
+        ),
+        pixel_shape=options.pixel_shape,
+        spectral_offset_prior=options.alpha_offset_prior,
+        spectral_scale_prior=options.alpha_scale_prior,
+        gains=options.gains,
+        gain_prior=widths.get(ALL_STATIONS, ModelSpec.gain_prior),
+        station_gain_priors={n: widths[n.upper()] for n in stations if n.upper() in widths},
+        flux_error=options.flux_error,
+        centring=options.centring or _centring(survey, notes),
+    )
+
+
+def _flux(
+    survey: Survey, reference: float, options: ImagingOptions, notes: list[str]
+) -> tuple[float, float]:
+    if options.flux is not None:
+        return positive(units.flux(options.flux, "flux"), "flux"), options.flux_prior or 0.0
+    flux = float(f"{survey.flux(reference):.3g}")
+    prior = FLUX_PRIOR if options.flux_prior is None else options.flux_prior
+    notes.append(f"flux {'fitted, around ' * (prior > 0)}{flux:g} Jy: that of a trial fit")
+    return flux, prior
+
+
+def _wide_gain_priors(survey: Survey, notes: list[str]) -> dict[str, float]:
+    """For the stations whose trial gains spread wider than the usual prior."""
+    if not survey.has_gains:
+        return {}
+    narrow, wide = WIDE_GAIN_PRIORS
+    spreads = {n: each for n, each in survey.gain_spreads.items() if each > ModelSpec.gain_prior}
+    widths = {name: narrow if each < 0.7 * narrow else wide for name, each in spreads.items()}
+    for name, width in sorted(widths.items()):
+        notes.append(
+            f"gain_prior {name}={width:g}: its gains in a trial fit are typically off by a factor "
+            f"of {math.exp(spreads[name]):.2g}"
+        )
+    if not widths:
+        notes.append(f"gain_prior {ModelSpec.gain_prior}: no station needed more in a trial fit")
+    return {name.upper(): width for name, width in widths.items()}
+
+
+def _mean_fwhm(survey: Survey, grid: Grid, options: ImagingOptions, notes: list[str]) -> float:
+    if options.mean_fwhm is not None:
+        return positive(units.angle(options.mean_fwhm, "mean_fwhm"), "mean_fwhm")
+    if options.template or options.mean_image:
+        return 2 * beam(survey.bands)  # It is not used.
+    if not options.gains:
+        half_field = max(grid.nx * grid.dx, grid.ny * grid.dy) / 2
+        fwhm = max(half_field, 2 * math.hypot(grid.x0, grid.y0))
+        reason = "it covers the field, since the data place the source"
+    elif survey.centre.is_core:
+        fwhm, reason = 2 * beam(survey.bands[:1]), "two beams, to hold the core in place"
+    else:
+        fwhm = 2 * max(survey.centre.radius, beam(survey.bands[:1]))
+        reason = "it covers half of the trial's flux, and at least two beams"
+    notes.append(f"mean_fwhm {angle_text(fwhm)}: {reason}")
+    return fwhm
+
+
+def _centring(survey: Survey, notes: list[str]) -> str:
+    if survey.has_gains and survey.centre.is_core:
+        notes.append("centring core: the trial's brightest point has no rival")
+        return "core"
+    if survey.has_gains:
+        notes.append("centring centroid: no core stands out in the trial")
+    return "centroid"

@@ -1,0 +1,212 @@
+"""What casts doubt on a run, converged or not. Each finding ends with what to do."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.signal import correlate
+
+from chibi_fn.analysis.calibration import calibrated, divided
+from chibi_fn.analysis.convergence import widest_split
+from chibi_fn.analysis.draws import SkyDraws, lattice
+from chibi_fn.backend import HostArray
+from chibi_fn.errors import ChibiError
+from chibi_fn.io.run import Run
+from chibi_fn.model.gain_layout import gain_sites
+from chibi_fn.model.posterior import beam
+from chibi_fn.workflows.defaults.grid import angle_text
+from chibi_fn.workflows.instrument_warnings import instrument_warnings
+from chibi_fn.workflows.monitoring import Monitor, frequency_text, offset_text
+
+POOR_FIT = 1.5
+BRIGHT_EDGE = 0.1
+"""Of the peak, both blurred by the beam."""
+STRAINED_GAINS, STRAINED_FLUX_SCALE = 2.0, 4.0
+"""In widths of their priors: a station's root mean square, and a band's one value."""
+OUTLYING_FIT = 2.0
+"""A station's reduced χ², both in itself and over that of the other baselines."""
+BETTER_REGISTER = 1.2
+"""The factor by which a shift must raise the correlation of two bands."""
+_FEWEST_ROWS = 10
+_SIDES = {"west": np.s_[:, 0], "east": np.s_[:, -1], "south": np.s_[0], "north": np.s_[-1]}
+
+
+def findings(monitor: Monitor, chi2: Sequence[float]) -> list[str]:
+    run, model = monitor.run, monitor.run.description.model
+    causes = [*_edges(monitor)] if model.raster else []
+    if model.fits_gains:
+        causes += _strained_gains(monitor)
+    causes += _strained_flux_scales(monitor)
+    if _knows_law(run):
+        causes += [*_outlying_fit(run), *_misregistered(run)]
+    return [*_poor_fits(run, chi2, bool(causes)), *causes, *instrument_warnings(run)]
+
+
+def _knows_law(run: Run) -> bool:
+    """A user's own is not there when another process reads the run."""
+    try:
+        run.description.model.log_ratio()
+    except ChibiError:
+        return False
+    return True
+
+
+def _poor_fits(run: Run, chi2: Sequence[float], has_cause: bool) -> Iterator[str]:
+    pairs = zip(run.frequencies, chi2, strict=True)
+    poor = [f"{frequency_text(f)} (reduced χ² {each:.3g})" for f, each in pairs if each > POOR_FIT]
+    if not poor:
+        return
+    step = "Try a wider --fov or more --pixels; if the errors are understated, raise --noise"
+    if not run.description.model.gains:
+        step = "If the data are not self-calibrated, leave out --no-gains. " + step
+    yield f"the fit is poor at {_listed(poor)}. {'See the next warning' if has_cause else step}"
+
+
+def _edges(monitor: Monitor) -> Iterator[str]:
+    """The floor lights every edge alike, so faint emission must stand above the others."""
+    mean, deviation = (each.mean(axis=0) for each in monitor.recent)
+    rim = np.median(np.concatenate([mean[edge] for edge in _SIDES.values()]))
+    is_detected = mean > 5 * np.maximum(deviation, max(monitor.noise, rim))
+    is_lit = is_detected | (mean > BRIGHT_EDGE * mean.max())
+    if sides := [side for side, edge in _SIDES.items() if is_lit[edge].any()]:
+        grid, share = monitor.run.grid, max(mean[_SIDES[n]].max() for n in sides) / mean.max()
+        wider = ",".join(angle_text(1.5 * n) for n in (grid.nx * grid.dx, grid.ny * grid.dy))
+        yield (
+            f"emission reaches the {_listed(sides)} edge of the field, at {100 * share:.2g}% of "
+            f"the peak. Image again with --fov {wider} --centre "
+            f"{angle_text(grid.x0)},{angle_text(grid.y0)}"
+        )
+
+
+def _strained_gains(monitor: Monitor) -> Iterator[str]:
+    model, sites = monitor.run.description.model, gain_sites(*monitor.run.observed)
+    logs = np.log(monitor.groups["gain amplitudes"].draws).mean(axis=(0, 1))
+    for name in np.unique(sites.station).tolist():
+        own, prior = (
+            logs[sites.station == name],
+            model.station_gain_priors.get(name, model.gain_prior),
+        )
+        spread = math.sqrt(np.mean(own**2))
+        if spread > prior * max(STRAINED_GAINS, 4 / math.sqrt(len(own))):
+            yield (
+                f"station {name} is an outlier: its gains are typically off by a factor of "
+                f"{math.exp(spread):.3g}, far beyond their prior. Image again with --gain-prior "
+                f"{name}={min(2 * spread, 5):.1g}"
+            )
+
+
+def _strained_flux_scales(monitor: Monitor) -> Iterator[str]:
+    run, error = monitor.run, monitor.run.description.model.flux_error
+    if not error or "flux_scale" not in monitor.scalars:
+        return
+    logs = np.log(monitor.scalars["flux_scale"]).mean(axis=(0, 1))
+    worst = int(np.abs(logs).argmax())
+    if abs(logs[worst]) > STRAINED_FLUX_SCALE * error:
+        yield (
+            f"the data at {frequency_text(run.frequencies[worst])} are {math.exp(logs[worst]):.2f} "
+            "times what the spectrum gives, far beyond the flux error. If the spectrum is curved, "
+            "raise --order; if the calibration is off, raise --flux-error"
+        )
+
+
+def _outlying_fit(run: Run) -> Iterator[str]:
+    """Only the worst station, since its baselines raise the χ² of all the others."""
+    model = run.description.model
+    if model.closures or not all(band.has_stations for band in run.observed[0]):
+        return
+    sites, chi2 = gain_sites(*run.observed), _row_chi2(run)
+    ratios = {}
+    for name in np.unique(sites.station).tolist():
+        own = (sites.station == name)[sites.of_row].any(axis=0)
+        if min(own.sum(), (~own).sum()) >= _FEWEST_ROWS:
+            ratios[name] = (
+                chi2[own].mean() / max(chi2[~own].mean(), 1),
+                chi2[own].mean(),
+                chi2[~own].mean(),
+            )
+    name = max(ratios, key=ratios.__getitem__, default=None)
+    if name is not None and ratios[name][0] > OUTLYING_FIT:
+        yield (
+            f"station {name} is an outlier: its baselines have reduced χ² {ratios[name][1]:.3g}, "
+            f"and the others {ratios[name][2]:.2g}. Image again with --exclude-stations {name}"
+        )
+
+
+def _row_chi2(run: Run) -> HostArray:
+    """Of the first chain's last draw."""
+    last, bands = (0, run.draws_done - 1, run.draws_done), run.observed[0]
+    if run.description.model.fits_gains:
+        amplitude, phase = (
+            run.read(f"posterior/gain_{n}", *last)[0] for n in ("amplitude", "phase")
+        )
+        bands = calibrated(bands, gain_sites(*run.observed), amplitude * np.exp(1j * phase))
+    bands = list(map(divided, bands, run.read("posterior/flux_scale", *last)[0]))
+    sky = run.sky(*last)
+    residuals = [
+        (band.visibility - sky.visibilities(frequency, band.u, band.v)[0]) / band.sigma
+        for band, frequency in zip(bands, run.frequencies, strict=True)
+    ]
+    return np.asarray(np.abs(np.concatenate(residuals)) ** 2 / 2)
+
+
+def _misregistered(run: Run) -> Iterator[str]:
+    model = run.description.model
+    if not (model.wanders and model.order) or model.phase_transfer:
+        return
+    shifts = {chain: _band_shift(run, chain) for chain in range(run.chains)}
+    if found := {chain: shift for chain, shift in shifts.items() if shift is not None}:
+        low, high = (frequency_text(run.frequencies[n]) for n in (0, -1))
+        yield (
+            f"the bands are out of register in {_chains(list(found))}: the source at {high} lies "
+            f"{offset_text(*next(iter(found.values())))} of that at {low}, which makes a false "
+            "dipole in α. Unless so large a shift is real, image again with another --seed"
+        )
+
+
+def _band_shift(run: Run, chain: int) -> tuple[float, float] | None:
+    """From the lowest band to the highest in the last draw, if it lines them up much better."""
+    sky, coarse = run.sky(chain, run.draws_done - 1), beam(run.observed[0][:1])
+    x, y = (lattice(axis, coarse / 2) for axis in (run.grid.x, run.grid.y))
+    low, high = (
+        SkyDraws(sky.intensity(run.frequencies[n]), sky.spectral[:, :0], sky.model).blurred_at(
+            x[None], y[None], coarse
+        )[0, 0]
+        for n in (0, -1)
+    )
+    east, north = (np.arange(1 - len(axis), len(axis)) * (axis[1] - axis[0]) for axis in (x, y))
+    match = correlate(high, low, method="fft") * (np.hypot(east, north[:, None]) < 4 * coarse)
+    row, column = np.unravel_index(match.argmax(), match.shape)
+    is_better = match.max() > BETTER_REGISTER * match[len(y) - 1, len(x) - 1]
+    return (float(east[column]), float(north[row])) if is_better else None
+
+
+def modes(monitor: Monitor) -> str | None:
+    """Which chains lie apart, and in what."""
+    splits = [(widest_split(group.draws), group) for group in monitor.groups.values()]
+    found = sorted(((s, g) for s, g in splits if s), key=lambda each: -each[0].separation)
+    if not found:
+        return None
+    first, second = found[0][0].chains
+    differences = (
+        f"{group.name_of(split.quantity)} ("
+        + " against ".join(
+            f"{group.draws[n, :, split.quantity].mean():.3g}" for n in (first, second)
+        )
+        + ")"
+        for split, group in found
+        if split.chains in ((first, second), (second, first))
+    )
+    chi2 = monitor.run.read_all("sample_stats/reduced_chi2")
+    return (
+        f"the chains are in different modes: {_chains(first)} and {_chains(second)} differ in "
+        f"{_listed(list(differences))}, and have reduced χ² {chi2[first].mean():.3g} and "
+        f"{chi2[second].mean():.3g}"
+    )
+
+
+def _chains(numbers: Sequence[int]) -> str:
+    return f"chain{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+
+
+def _listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
