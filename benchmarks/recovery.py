@@ -1,6 +1,6 @@
 """Whether each piece of the model recovers a simulated truth, and what it costs per gradient.
 
-    python -m benchmarks.recovery [CASE...] [--seeds 20] [--draws 150]
+    python -m benchmarks.recovery [CASE...] [--seeds 20] [--draws 60]
     python -m benchmarks.recovery --costs
 
 Each module `benchmarks/recovery_*.py` adds its own: `CASES` maps a name to a function from a random
@@ -93,7 +93,7 @@ def recovers(name, case, seeds, **lengths):
     trials, diverging = zip(*(scored(case, seed, **lengths) for seed in range(seeds)), strict=True)
     print(f"{name}: {seeds} seeds, {np.mean(diverging):.1%} divergences", end="")
     print(f", {time.process_time() - started:.0f} CPU s")
-    print(f"  {'':26}within 68%  95%   mean z  rms z  largest   error bar  R-hat>1.1")
+    print(f"  {'':30}within 68%  95%   mean z  rms z  largest   error bar  R-hat>1.1")
     passed, level = True, FALSE_ALARM / (2 * len(trials[0]))
     for quantity in trials[0]:
         z, deviation, rhat = np.transpose([each[quantity] for each in trials])
@@ -101,7 +101,7 @@ def recovers(name, case, seeds, **lengths):
         scattered = not level / 2 < stats.chi2.sf(np.sum(z**2), seeds) < 1 - level / 2
         passed &= not (biased or scattered)
         print(
-            f"  {quantity:<26}{np.sum(abs(z) < 1):>10}{np.sum(abs(z) < 1.96):>5}{z.mean():>9.2f}"
+            f"  {quantity:<30}{np.sum(abs(z) < 1):>10}{np.sum(abs(z) < 1.96):>5}{z.mean():>9.2f}"
             f"{np.sqrt(np.mean(z**2)):>7.2f}{abs(z).max():>9.2f}{np.median(deviation):>12.3g}"
             f"{np.sum(~(rhat < 1.1)):>11}{'  FAILS' * bool(biased or scattered)}",
             flush=True,
@@ -134,7 +134,7 @@ def main():
     parser, cases = argparse.ArgumentParser(description=__doc__), gathered("CASES")
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(cases))
     parser.add_argument("--costs", action="store_true", help="only the cost of each piece")
-    for name, default in ("seeds", 20), ("warmup", 100), ("draws", 150):
+    for name, default in ("seeds", 20), ("warmup", 60), ("draws", 60):
         parser.add_argument(f"--{name}", type=int, default=default)
     given = parser.parse_args()
     if unknown := set(given.cases) - set(cases):

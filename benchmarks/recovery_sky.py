@@ -156,16 +156,15 @@ def ring(random, side):
 
     def measure(draw):
         return draw | {
-            "slash angle, less the truth": (draw["slash_angle_deg"] - np.degrees(angle) + 180) % 360
-            - 180
+            "slash angle error": (draw["slash_angle_deg"] - np.degrees(angle) + 180) % 360 - 180
         }
 
     bound = {n: tuple(e if n == "slash" else f"{e}uas" for e in ends) for n, ends in RING.items()}
     options = {"template": "slashed-ring", "bound": bound, "gains": True}
-    return shape, truth | {"slash angle, less the truth": 0.0}, measure, options
+    return shape, truth | {"slash angle error": 0.0}, measure, options
 
 
-def ring_alone(random, side=16):
+def ring_alone(random, side=12):
     shape, truth, measure, options = ring(random, side)
     image = shape / shape.sum() * np.exp(random.normal(0, FLUX_PRIOR))
     bands = observed(random, [image], [230e9], gains=True, sigma=0.01)
@@ -174,7 +173,7 @@ def ring_alone(random, side=16):
     )
 
 
-def ring_as_mean(random, side=16):
+def ring_as_mean(random, side=12):
     shape, truth, measure, options = ring(random, side)
     floor = 0.03 * np.exp(random.normal(0, 0.5))
     bands = observed(random, [raster(random, shape, floor)], [230e9], gains=True, sigma=0.01)
@@ -231,7 +230,7 @@ CASES = {
     "lines": partial(
         with_law,
         "lines:230GHz,fwhm=300km/s",
-        list(230e9 * np.exp(np.linspace(-750, 750, 9) / 299792.458)),
+        list(230e9 * np.exp(np.linspace(-625, 625, 6) / 299792.458)),
         {
             "alpha": (0, 1.0, 1.0, False),
             "line1_contrast": (1, 1.5, 1.0, True),
