@@ -12,6 +12,7 @@ KELVIN_PER_HERTZ = 4.799243073e-11
 """h/k"""
 LIGHT_SPEED = 299_792.458
 """km/s"""
+_LOWEST_FREQUENCY = 1e5
 _LOG_DEPTHS = (-20.0, 3.5)
 """Beyond these, 1 − e^−τ is τ or 1 to rounding."""
 
@@ -25,6 +26,11 @@ def _log_opacity(log_depth: Array) -> tuple[Array, Array]:
     return value, depth * xp.exp(-depth) / opacity
 
 
+def _require_frequencies(*values: float) -> None:
+    if min(values) < _LOWEST_FREQUENCY:
+        raise ValueError(f"a frequency needs its unit, as in {min(values):g}GHz")
+
+
 class SelfAbsorbed:
     """A uniform synchrotron slab: I ∝ ν^thick (1 − e^−τ), with τ = (ν/ν_t)^(thin − thick)."""
 
@@ -33,6 +39,7 @@ class SelfAbsorbed:
     ) -> None:
         turnover = reference if turnover is None else turnover
         require_positive(turnover=turnover, thick_index=thick_index)
+        _require_frequencies(turnover)
         self._log_reference, self._thick = math.log(reference / 1e9), thick_index
         self.maps = (
             SpectralMap("turnover_ghz", turnover / 1e9, 1.0, 0.5, True, "GHz", "Turnover ν(τ=1)"),
@@ -74,6 +81,7 @@ class GaussianLines:
         if not lines or fwhm is None:
             raise ValueError("give frequencies and a width, as in lines:230.538GHz,fwhm=5km/s")
         require_positive(fwhm=fwhm, **{f"line {n}": line for n, line in enumerate(lines, start=1)})
+        _require_frequencies(*lines)
         self._log_lines = [math.log(line / reference) for line in lines]
         own = (_line_maps(n, fwhm, contrast) for n in range(1, len(lines) + 1))
         self.maps = (*Polynomial(1).maps, *(each for maps in own for each in maps))

@@ -24,6 +24,7 @@ from chibi_fn.workflows.piece_text import parse_piece
 from chibi_fn.workflows.template_choice import with_template
 
 MAX_LAW_MAPS = 25
+_UNSEEN = 1e-15
 _LAST_SEEN = 3.0
 """A baseline sees the large-scale component while its ln V has fallen by less than this."""
 
@@ -50,16 +51,16 @@ def _with_law(spec: ModelSpec, bands: Sequence[Observation], options: ImagingOpt
     if len({band.band_frequency for band in bands}) < 2:
         raise ChibiError("a spectral law needs bands at two frequencies or more")
     spec = replace(spec, law=piece, law_maps=maps, order=len(maps))
-    _check_slopes(spec, bands)
+    _check_law(spec, bands)
     return spec
 
 
-def _check_slopes(spec: ModelSpec, bands: Sequence[Observation]) -> None:
+def _check_law(spec: ModelSpec, bands: Sequence[Observation]) -> None:
     """A wrong slope would only show as a sampler that crawls."""
     law, random = spec.log_ratio(), np.random.default_rng(0)
     log_frequency = np.log([[band.band_frequency / spec.reference_frequency] for band in bands])
     usual, scale = np.array([(each.centre, each.scale) for each in spec.maps]).T[..., None]
-    maps = usual + 0.3 * scale * random.normal(size=(1, spec.order, 4))
+    maps = usual + scale * random.normal(size=(1, spec.order, 16))
     value, pullback = law(maps, log_frequency)
     weights = random.normal(size=value.shape)
     for n, (each, slope) in enumerate(zip(spec.maps, pullback(weights)[0], strict=True)):
@@ -67,6 +68,8 @@ def _check_slopes(spec: ModelSpec, bands: Sequence[Observation]) -> None:
         rise = law(maps + step, log_frequency)[0] - law(maps - step, log_frequency)[0]
         if not np.allclose(np.sum(weights * rise, axis=1) / 2e-5, slope * each.scale, 1e-3, 1e-6):
             raise ChibiError(f"the law's slope by {each.name} is not the derivative of its value")
+        if not np.any(np.abs(slope) * each.scale > _UNSEEN):
+            raise ChibiError(f"no band sees {each.name}: check the law's frequencies")
 
 
 def _with_large_scale(

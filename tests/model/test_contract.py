@@ -10,7 +10,7 @@ import tests.own_pieces  # noqa: F401 (it registers them)
 from chibi_fn import Grid, open_run, write_image
 from chibi_fn.backend import Backend, accelerate, to_host
 from chibi_fn.images.grid import UAS
-from chibi_fn.inference import parametric, start
+from chibi_fn.inference import chain, parametric, start
 from chibi_fn.inference.quantities import quantities
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.layout import create_run
@@ -39,6 +39,12 @@ PIECES = {
         "mean_image": FITS,
         "bound": {"x": "-20uas:30uas"},
     },
+    "templates alone": {
+        "template": "slashed-ring+gaussian+constant",
+        "raster": False,
+        "bound": {"constant_flux_fraction": "0:0.2"},
+        "fix": {"width": "20uas"},
+    },
     "priors": {"prior": {"sigma": "log-normal:0.5,0.3", "floor": "normal:0.2,0.1"}},
     "closures": {"closures": True, "noise": 0.015},
     "shared gains": {"phase_transfer": True, "phase_drift": "60deg", "gain_timescale": "2h"},
@@ -48,12 +54,14 @@ PIECES = {
         "prior": {"flux": "gamma:20,50mJy"},
     },
 }
+COMPILED = "large scale", "a user's own"
+"""JAX takes seconds over each, so it gets those that hold the most."""
 
 
-@pytest.fixture(scope="module", params=PIECES.values(), ids=PIECES)
+@pytest.fixture(scope="module", params=PIECES)
 def piece(request, tmp_path_factory):
     """A plan with the piece, made from options as a user gives them."""
-    options = OPTIONS | {"chains": 1, "draws": 6, "noise": 0.1} | request.param
+    options = OPTIONS | {"chains": 1, "draws": 6, "noise": 0.1} | PIECES[request.param]
     if "mean_image" in options:
         options["mean_image"] = tmp_path_factory.mktemp("image") / "mean.fits"
         pixels = np.random.default_rng(0).random((12, 12))
@@ -91,6 +99,7 @@ def test_batches_and_back_ends_agree(piece, backend):
     assert_batch_agrees(piece, backend)
 
 
+@pytest.mark.parametrize("piece", COMPILED, indirect=True)
 def test_jax_agrees(piece):
     assert_batch_agrees(piece, installed_backend("jax"))
 
@@ -103,8 +112,13 @@ def test_single_precision_stays_single_and_close(piece):
     np.testing.assert_allclose(gradient, exact, rtol=1e-3, atol=1e-4 * np.abs(exact).max())
 
 
+def first_stage_only(problem, positions, *others):
+    return start.optimise_stage(problem, None, *others) if positions is None else positions
+
+
 def test_it_is_stored_and_resumed(piece, tmp_path, monkeypatch):
     monkeypatch.setattr(start, "EVALUATIONS", 10)
+    monkeypatch.setattr(chain, "optimise_stage", first_stage_only)
     monkeypatch.setattr(parametric, "ROUNDS", ((2, 0.0),))
     create_run(Place.of(stopped := tmp_path / "stopped.zarr"), *piece.plan)
     run = open_run(stopped)
