@@ -107,7 +107,7 @@ def test_an_angle_is_summarised_across_north(own_run, tmp_path):
 
 def test_without_its_pieces_a_run_is_summarised_and_not_resumed(chibi, own_run, unregistered):
     assert summarise(own_run).parameters["radius_uas"]["median"] > 0
-    with pytest.raises(ChibiError, match="no law 'own-cut-off'.*register_law"):
+    with pytest.raises(ChibiError, match=r"no law 'own-cut-off'.*register_law"):
         open_run(own_run).intensity(0, frequency=300e9)
     assert "register_law" in chibi("resume", own_run, "--draws", 20, "--workers", 1).stderr
 
