@@ -69,6 +69,7 @@ def observed(random, images, frequencies, *, gains=False, sigma=0.02, band=empty
 def problem(bands, side, **options):
     usual = {"fov": f"{side}uas", "pixels": side, "flux": 1.0, "flux_prior": FLUX_PRIOR}
     usual |= {"noise": 0.0, "noise_scale": 1.0, "average": "none", "uv_min": "0lambda"}
+    usual |= {"centring": "centroid"}
     usual |= {"gains": False, "gain_prior": {"*": GAIN_PRIOR}, "flux_error": FLUX_ERROR}
     if not {"template", "mean_image"} & set(options):
         usual["mean_fwhm"] = f"{side / 2}uas"

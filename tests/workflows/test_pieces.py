@@ -150,7 +150,7 @@ def named(name, slope=1.0):
 
 def test_the_command_line_gives_the_same_model():
     words = (
-        "--law lines:230GHz,fwhm=5km/s --template ring --no-raster --fix ellipticity=0 "
+        "--law lines:200GHz,fwhm=5km/s --template ring --no-raster --fix ellipticity=0 "
         "--bound diameter=30uas:60uas --large-scale 0.1mas --total-flux 200GHz=1.2+-0.1 "
         "--prior width=normal:25uas,2uas"
     )
