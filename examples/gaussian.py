@@ -1,78 +1,71 @@
-"""CHIBI's validation case (section II.4): a Gaussian whose spectral index is 0.717 everywhere.
+"""CHIBI section II.4: a Gaussian whose spectral index is 0.717, with and without gains.
 
-    python examples/gaussian.py OUT [--quick] [--no-gains] [--coverage LOW.uvfits HIGH.uvfits]
-
-The source has a FWHM of 1.5 mas, 1.2 Jy at 8.1 GHz and 1.6 Jy at 12.1 GHz. It is seen by a
-simulated VLBA, or with the coverage and noise of two files.
+It has a FWHM of 1.5 mas, 1.2 Jy at 8.1 GHz and 1.6 Jy at 12.1 GHz. A simulated VLBA sees it.
 """
 
-import argparse
 import math
-from dataclasses import replace
 
 import numpy as np
 
-import chibi_fn as chibi
-from chibi_fn.images.grid import FWHM_PER_SIGMA, MAS
+from chibi_fn.analysis.comparison import nxcorr
+from chibi_fn.images.grid import FWHM_PER_SIGMA, MAS, Grid
+from chibi_fn.images.sky_image import SkyImage
 from chibi_fn.simulate import Schedule, coverage, observe
-from chibi_fn.workflows.verdict import summary_lines
+from examples.common import known_sky
+from examples.common.experiment import main
+from examples.common.pictures import views_picture
 
 FLUXES = {8.1e9: 1.2, 12.1e9: 1.6}
 ALPHA = math.log(1.6 / 1.2) / math.log(12.1 / 8.1)
+BEAM = 0.9 * MAS
+"""One over the longest baseline at 8.1 GHz."""
+FULL = {"pixels": 32}
+QUICK = {"pixels": 20, "uv_max": "120Mlambda", "joint_only": {"chains": 2, "warmup": 80, "draws": 100}}
 
 
-def gaussian(grid):
+def gaussian(frequency):
+    grid = Grid.square(128, 10 * MAS)
     image = np.exp(-0.5 * (grid.x**2 + grid.y[:, None] ** 2) * (FWHM_PER_SIGMA / 1.5 / MAS) ** 2)
-    return image / image.sum()
+    return SkyImage(FLUXES[frequency] * image / image.sum(), grid, frequency=frequency)
 
 
-def empty_band(frequency, file):
-    if file is None:
-        schedule = Schedule(scan_length=20.0, scan_every=3600.0)
-        return coverage("VLBA", frequency, target="OJ287", schedule=schedule, bandwidth=16e6)
-    band = chibi.average(chibi.read_uvfits(file)[0])
-    stretch = frequency / band.frequency
-    return replace(band, u=band.u * stretch, v=band.v * stretch, frequency=band.frequency * stretch)
+def empty_band(frequency, _=None):
+    schedule = Schedule(scan_length=20.0, scan_every=3600.0)
+    return coverage("VLBA", frequency, target="OJ287", schedule=schedule, bandwidth=16e6)
 
 
-def validate(out, *, gains, quick=False, files=(None, None), **options):
-    """The summary, and α's mean and deviation where the source is over 10% of its peak."""
-    fine = chibi.Grid.square(128, 10 * MAS)
-    errors = {"gain_amplitude": 0.1, "gain_phase": math.inf} if gains else {}
-    bands = [
-        observe(empty_band(frequency, file), flux * gaussian(fine), fine, seed=4, **errors)
-        for (frequency, flux), file in zip(FLUXES.items(), files, strict=True)
-    ]
-    size = {"pixels": 64, "fov": "10mas"}
-    if quick:
-        size = {
-            "pixels": 20,
-            "fov": "6mas",
-            "uv_max": "120Mlambda",
-            "chains": 2,
-            "warmup": 80,
-            "draws": 100,
-        }
-    settings = {"flux": 1.2, "mean_fwhm": "5mas", "noise": 0, "flux_error": 0, "gains": gains}
-    summary = chibi.image(bands, out, **settings | size | options)
-    maps = chibi.posterior_maps(out)
-    signal = maps.intensity.mean > 0.1 * maps.intensity.mean.max()
-    return summary, maps.spectral.mean[0][signal], maps.spectral.deviation[0][signal]
+def compare(experiment, *, gains):
+    truths, errors = [gaussian(each) for each in FLUXES], known_sky.GAIN_ERRORS if gains else {}
+    bands = [observe(empty_band(t.frequency), t.pixels, t.grid, seed=4, **errors) for t in truths]
+    size = QUICK if experiment.quick else FULL
+    case, options = "gains" if gains else "no gains", {"fov": "6mas", "mean_fwhm": "5mas"} | size
+    views = known_sky.image_both_ways(
+        experiment, bands, truths, BEAM, label=f"{case} ", gains=gains, **options
+    )
+    truth, joint, _ = views.values()
+    source = truth.over(0.1)
+    alpha, likeness = joint.alpha[:, source], nxcorr(joint.mean, truth.mean).min()
+    miss = np.abs((alpha.mean(axis=0) - ALPHA) / alpha.std(axis=0)).max()
+    experiment.claim(
+        f"{case}: truth",
+        f"With {case}, joint imaging recovers both images and α = {ALPHA:.3f}",
+        likeness > 0.99 and miss < 3,
+        least_nxcorr=likeness,
+        mean_alpha=alpha.mean(),
+        largest_miss_in_error_bars=miss,
+    )
+    text = f"With {case}, α is better than from separate images"
+    known_sky.claim_better_alpha(experiment, f"{case}: alpha", text, views, source, gains=gains)
+    return views
+
+
+def study(experiment):
+    plain, corrupted = (compare(experiment, gains=each) for each in (False, True))
+    experiment.claim_good_fits()
+    shown = {"Joint, no gains": plain["Joint"], "Joint, gains": corrupted["Joint"]}
+    shown["Separate, gains"] = corrupted["Separate"]
+    return views_picture(shown, (ALPHA - 0.7, ALPHA + 0.7), faintest=0.03)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out")
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--no-gains", action="store_true")
-    parser.add_argument("--coverage", nargs=2, default=(None, None))
-    parser.add_argument("--draws", type=int)
-    given = parser.parse_args()
-    chosen = {"draws": given.draws} if given.draws else {}
-    summary, mean, deviation = validate(
-        given.out, gains=not given.no_gains, quick=given.quick, files=given.coverage, **chosen
-    )
-    miss = np.abs((mean - ALPHA) / deviation).max()
-    print(*summary_lines(summary), sep="\n")
-    print(f"α over {len(mean)} pixels: {mean.mean():.3f} (true {ALPHA:.3f})")
-    print(f"error bars {deviation.mean():.2f}; the largest miss is {miss:.2f} of them")
+    main(study)

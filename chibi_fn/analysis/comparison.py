@@ -9,8 +9,8 @@ from scipy import signal
 
 from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
-from chibi_fn.images.grid import Grid
-from chibi_fn.images.resample import blur, regrid
+from chibi_fn.images.grid import FWHM_PER_SIGMA, Grid
+from chibi_fn.images.resample import blur, regrid, separable
 from chibi_fn.images.sky_image import FLUX_UNIT, SkyImage
 
 SAME_IMAGE = 0.99
@@ -134,3 +134,24 @@ def spectral_index_map(
     logs = np.log(np.where(is_bright, pair, np.nan))
     index = (logs[1] - logs[0]) / math.log(second.frequency / first.frequency)
     return replace(first, pixels=index, unit="")
+
+
+def seen_through_beam(images: HostArray, grid: Grid, onto: Grid, fwhm: float) -> HostArray:
+    """`images[..., y, x]` from Jy/pixel to Jy/beam, at the pixel centres of another grid.
+
+    The circular beam is evaluated at each centre, so images on any two grids compare exactly.
+    """
+    if not 0 < fwhm < math.inf:
+        raise ChibiError(f"a beam must be a positive angle, not {fwhm}")
+    rows, columns = (
+        np.exp(-0.5 * np.minimum(np.abs(new[:, None] - old) * FWHM_PER_SIGMA / fwhm, 12) ** 2)
+        for old, new in ((grid.y, onto.y), (grid.x, onto.x))
+    )
+    return np.asarray(separable(np.asarray(images, float), rows, columns))
+
+
+def interval_coverage(draws: HostArray, truth: HostArray, level: float) -> float:
+    """The share of `truth[...]` that lies in the central `level` of `draws[draws, ...]`."""
+    # Of the usual quantiles, only Weibull's holds a further draw at the stated rate.
+    low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0, method="weibull")
+    return float(np.mean((low <= truth) & (truth <= high)))

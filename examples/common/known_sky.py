@@ -1,0 +1,72 @@
+"""Imaging a known sky at two bands, together and apart, and scoring both against it."""
+
+import math
+
+import numpy as np
+
+from chibi_fn.analysis.comparison import interval_coverage
+from examples.common.views import joint_views, separate_views, true_views
+
+PAPERS_MODEL = {"noise": 0, "flux_error": 0, "average": "scan"}
+GAIN_ERRORS = {"gain_amplitude": 0.1, "gain_phase": math.inf}
+
+
+def image_both_ways(experiment, bands, truths, beam, *, label="", joint_only=None, **options):
+    """`Views` of the truth, the joint run and the separate runs. Fluxes are the true ones."""
+    options, fluxes = PAPERS_MODEL | options, [float(each.pixels.sum()) for each in truths]
+    joint = experiment.image(f"{label}joint", bands, flux=fluxes[0], **options, **joint_only or {})
+    apart = [
+        experiment.image(f"{label}{truth.frequency / 1e9:g}GHz", band, flux=flux, **options)
+        for band, truth, flux in zip(bands, truths, fluxes, strict=True)
+    ]
+    return {
+        "Truth": true_views(*truths, joint, beam),
+        "Joint": joint_views(joint, beam),
+        "Separate": separate_views(*apart, joint, beam),
+    }
+
+
+def claim_better_alpha(experiment, key, text, views, where, *, gains=False):
+    """By the rms error of the mean map, less its average if there are `gains`.
+
+    They leave a constant in the joint run's α free, while each separate run is told its flux.
+    """
+    truth, joint, separate = (each.alpha[:, where] for each in views.values())
+    figures = {}
+    for name, draws in ("joint", joint), ("separate", separate):
+        error = draws.mean(axis=0) - truth
+        figures[f"{name}_offset"] = error.mean()
+        figures[f"{name}_rms_error"] = error.std() if gains else _rms(error)
+        figures[f"{name}_error_bar"] = draws.std(axis=0).mean()
+    holds = figures["joint_rms_error"] < figures["separate_rms_error"]
+    experiment.claim(key, text + ", up to a constant" * gains, holds, **figures)
+
+
+def claim_better_image(experiment, key, text, views, band, where):
+    """By the rms of ln(mean / truth), in which a faint jet counts as much as a core."""
+    truth, joint, separate = (each.mean[band][where] for each in views.values())
+    errors = [_rms(np.log(each / truth)) for each in (joint, separate)]
+    experiment.claim(
+        key, text, errors[0] < errors[1], joint_rms_error=errors[0], separate_rms_error=errors[1]
+    )
+
+
+def claim_coverage(experiment, key, text, views, where):
+    """It holds if the 95% intervals cover 85%: the pixels span only tens of beams."""
+    truth, joint, _ = views.values()
+    maps = {
+        "low_band": (joint.images[0], truth.mean[0]),
+        "high_band": (joint.images[1], truth.mean[1]),
+        "alpha": (joint.alpha, truth.alpha[0]),
+    }
+    shares = {
+        f"{name}_{level}": interval_coverage(draws[:, where], true[where], level / 100)
+        for name, (draws, true) in maps.items()
+        for level in (68, 95)
+    }
+    holds = min(shares[f"{name}_95"] for name in maps) > 0.85
+    experiment.claim(key, text, holds, **shares, pixels=where.sum())
+
+
+def _rms(values):
+    return np.sqrt(np.mean(values**2))

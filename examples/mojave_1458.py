@@ -1,0 +1,22 @@
+"""CHIBI section III.2, with 1458+718 at four bands standing in for PKS 1424+240."""
+
+from examples.common import real_jet
+from examples.common.experiment import main
+
+QUICK = {"pixels": (24, 36), "uv_max": "30Mlambda", "noise": 0.05, "average": "scan"}
+FULL = {"pixels": (96, 144), "uv_max": "120Mlambda", "noise": 0.01}
+"""The source is over a hundred beams long, so the longest baselines are left out."""
+
+
+def study(experiment):
+    files, size = experiment.files("mojave_1458+718/*.uvf"), QUICK if experiment.quick else FULL
+    field = {"fov": "52mas,78mas", "centre": "10mas,-25mas"}
+    views, core, jet = real_jet.compare(experiment, files, order=1, **field, **size)
+    alpha = real_jet.spectra(views["Joint"], core, jet)
+    holds = alpha["difference"] > 2 * alpha["difference_std"]
+    experiment.claim("spectra", "α is higher in the core than in the jet", holds, **alpha)
+    return real_jet.conclude(experiment, views, jet)
+
+
+if __name__ == "__main__":
+    main(study)
