@@ -20,7 +20,11 @@ ALPHA = math.log(1.6 / 1.2) / math.log(12.1 / 8.1)
 BEAM = 0.9 * MAS
 """One over the longest baseline at 8.1 GHz."""
 FULL = {"pixels": 32}
-QUICK = {"pixels": 20, "uv_max": "120Mlambda", "joint_only": {"chains": 2, "warmup": 80, "draws": 100}}
+QUICK = {
+    "pixels": 20,
+    "uv_max": "120Mlambda",
+    "joint_only": {"chains": 2, "warmup": 80, "draws": 100},
+}
 
 
 def gaussian(frequency):

@@ -10,8 +10,10 @@ from chibi_fn.analysis.comparison import (
     agreement_scale,
     align,
     alignment_offset,
+    interval_coverage,
     nxcorr,
     nxcorr_against_blur,
+    seen_through_beam,
     spectral_index_map,
 )
 from chibi_fn.errors import ChibiError
@@ -88,3 +90,19 @@ def test_the_spectral_index_survives_other_pixels_and_a_shift():
 def test_refusals(call, cause):
     with pytest.raises(ChibiError, match=cause):
         call(blobs(GRID))
+
+
+def test_two_grids_see_the_same_through_a_beam():
+    first, second = (blobs(grid, fluxes=(1.0, 0.0)) for grid in (GRID, OTHER))
+    seen = [seen_through_beam(each.pixels, each.grid, GRID, 3.0) for each in (first, second)]
+    assert_allclose(*seen, atol=1e-5)
+    point = np.zeros(GRID.shape)
+    point[10, 20] = 2.0
+    assert_allclose(seen_through_beam(point, GRID, GRID, 2.0)[10, 19:22], [1, 2, 1])
+
+
+@pytest.mark.parametrize("level", [0.68, 0.9])
+def test_intervals_of_few_draws_cover_at_their_level(level):
+    truth, *draws = np.random.default_rng(0).normal(size=(25, 20_000))
+    assert interval_coverage(np.array(draws), truth, level) == pytest.approx(level, abs=0.012)
+    assert interval_coverage(np.array(draws) / 2, truth, level) < level - 0.2

@@ -42,7 +42,9 @@ def test_the_papers_gaussian_has_its_spectral_index(quick, tmp_path):
     found = quick(gaussian)
     for case in "no gains", "gains":
         assert found[f"{case}: truth"]["least_nxcorr"] > 0.99
-        maps = chibi_fn.posterior_maps(tmp_path / f"gaussian_{case}_joint_quick.zarr".replace(" ", "_"))
+        maps = chibi_fn.posterior_maps(
+            tmp_path / f"gaussian_{case}_joint_quick.zarr".replace(" ", "_")
+        )
         signal = maps.intensity.mean > 0.1 * maps.intensity.mean.max()
         mean, deviation = maps.spectral.mean[0][signal], maps.spectral.deviation[0][signal]
         assert maps.summary.reduced_chi2 == pytest.approx([1, 1], abs=0.25)
