@@ -47,7 +47,7 @@ def _ring(folder):
     images = 0.6 * chibi_fn.render(ring, values | {"slash_angle": math.pi}, grid)
     (folder / "reconstructions").mkdir()
     for number, image in enumerate(images):
-        chibi_fn.write_image(folder / "reconstructions" / f"{number}.fits", image, grid)
+        chibi_fn.write_image(folder / "reconstructions" / f"{number:03}.fits", image, grid)
     files = {folder / "m87_lo.uvfits": 227e9, folder / "m87_hi.uvfits": 229e9}
     for path, frequency in files.items():
         rows = coverage("EHT2017", frequency, schedule=Schedule(scan_every=3600.0), bandwidth=1e8)

@@ -55,8 +55,9 @@ def test_commands_and_options_exist(page):
 def test_every_command_and_option_is_in_the_manual():
     manual = "".join(map(text_of, PAGES))
     assert [name for name in main.commands if f"chibi {name}" not in manual] == []
-    options = set().union(*map(options_of, main.commands.values()))
-    assert {each for each in options if each.startswith("--")} <= set(OPTION.findall(manual))
+    named = set(OPTION.findall(manual))
+    options = [each for c in main.commands.values() for each in c.params if each.opts[0][0] == "-"]
+    assert [each.opts for each in options if not named & {*each.opts, *each.secondary_opts}] == []
 
 
 def test_the_api_page_lists_exactly_the_public_names():
