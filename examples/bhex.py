@@ -11,7 +11,7 @@ from examples.common.experiment import main
 
 def study(experiment):
     truths = [ring_and_jet.sky(each) for each in (79e9, 230e9)]
-    schedule = Schedule(duration=24 * 3600.0, scan_every=(3 if experiment.quick else 0.5) * 3600.0)
+    schedule = Schedule(duration=24 * 3600.0, scan_every=1800.0)
     bands = [ring_and_jet.observed("BHEX", each, schedule) for each in truths]
     views = ring_and_jet.image(experiment, bands, truths, pixel=3.5, beam=20, gains=False)
     _, jet = ring_and_jet.regions(views)

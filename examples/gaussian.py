@@ -23,7 +23,7 @@ FULL = {"pixels": 32}
 QUICK = {
     "pixels": 20,
     "uv_max": "120Mlambda",
-    "joint_only": {"chains": 2, "warmup": 80, "draws": 100},
+    "of_joint": {"chains": 2, "warmup": 80, "draws": 100},
 }
 
 
@@ -46,7 +46,7 @@ def compare(experiment, *, gains):
     views = known_sky.image_both_ways(
         experiment, bands, truths, BEAM, label=f"{case} ", gains=gains, **options
     )
-    truth, joint, _ = views.values()
+    truth, joint, *_ = views.values()
     source = truth.over(0.1)
     alpha, likeness = joint.alpha[:, source], nxcorr(joint.mean, truth.mean).min()
     miss = np.abs((alpha.mean(axis=0) - ALPHA) / alpha.std(axis=0)).max()
@@ -66,8 +66,8 @@ def compare(experiment, *, gains):
 def study(experiment):
     plain, corrupted = (compare(experiment, gains=each) for each in (False, True))
     experiment.claim_good_fits()
-    shown = {"Joint, no gains": plain["Joint"], "Joint, gains": corrupted["Joint"]}
-    shown["Separate, gains"] = corrupted["Separate"]
+    shown = {"Joint, no gains": plain["Joint"]}
+    shown |= {f"{way}, gains": each for way, each in corrupted.items() if way != "Truth"}
     return views_picture(shown, (ALPHA - 0.7, ALPHA + 0.7), faintest=0.03)
 
 

@@ -3,7 +3,7 @@
 from examples.common import real_jet
 from examples.common.experiment import main
 
-QUICK = {"pixels": (24, 36), "uv_max": "30Mlambda", "noise": 0.05, "average": "scan"}
+QUICK = {"pixels": (24, 36), "uv_max": "30Mlambda", "noise": 0.1, "average": "scan"}
 FULL = {"pixels": (96, 144), "uv_max": "120Mlambda", "noise": 0.01}
 """The source is over a hundred beams long, so the longest baselines are left out."""
 

@@ -86,7 +86,12 @@ def recover(experiment, name, image, template):
         name.strip("°"),
         observed(experiment, image),
         **{"fov": "128uas", "pixels": 24 if experiment.quick else 40, "mean_fwhm": "50uas"},
-        **{"flux": FLUX, "flux_error": 0, "noise": 0.01, "average": "scan"},
+        **{
+            "flux": FLUX,
+            "flux_error": 0,
+            "noise": 0.05 if experiment.quick else 0.01,
+            "average": "scan",
+        },
     )
     grid, draws = results.run.grid, some_draws(results, 4 if experiment.quick else 64)
     images = np.concatenate([regrid(image[None], GRID, grid), draws])

@@ -14,13 +14,16 @@ import chibi_fn as chibi
 from chibi_fn.backend import BACKENDS
 from chibi_fn.workflows.plan import angle_text
 
-QUICK = {"chains": 1, "warmup": 20, "draws": 20}
+QUICK = {"chains": 1, "warmup": 24, "draws": 8}
+SAMPLING = "chains", "batch", "warmup", "draws"
 POOR_FIT = 1.5
+VERDICTS = {True: "Holds", False: "DOES NOT HOLD", None: "Not tested"}
 
 
 class Claim(NamedTuple):
     text: str
-    holds: bool
+    holds: bool | None
+    """None if it was not tested."""
     figures: dict[str, float]
 
 
@@ -30,6 +33,8 @@ class Experiment:
     store: Path
     """The folder of the runs. One that is already there is resumed."""
     quick: bool = False
+    separate: bool = True
+    """Whether bands are also imaged one by one."""
     data: Path | None = None
     backend: str = "numpy"
     sampling: dict[str, Any] = field(default_factory=dict)
@@ -66,7 +71,15 @@ class Experiment:
         return {name: column.values for name, column in table.items()}
 
     def claim(self, key, text, holds, **figures):
-        self.claims[key] = Claim(text, bool(holds), {k: float(v) for k, v in figures.items()})
+        holds = None if holds is None else bool(holds)
+        self.claims[key] = Claim(text, holds, {k: float(v) for k, v in figures.items()})
+
+    def claim_joint_better(self, key, text, views, score):
+        """`score(views)` gives named figures. The way with the smaller first figure is better."""
+        ways = {way.lower(): score(views[way]) for way in ("Joint", "Separate") if way in views}
+        figures = {f"{way}_{name}": v for way, each in ways.items() for name, v in each.items()}
+        joint, *separate = (next(iter(each.values())) for each in ways.values())
+        self.claim(key, text, joint < separate[0] if separate else None, **figures)
 
     def claim_good_fits(self):
         worst = max(max(run["reduced_chi2"]) for run in self.runs.values())
@@ -85,7 +98,7 @@ class Experiment:
                 f"{'converged' if run['converged'] else 'NOT CONVERGED'}"
             )
         for text, holds, figures in self.claims.values():
-            yield f"\n{'Holds' if holds else 'DOES NOT HOLD'}: {text}"
+            yield f"\n{VERDICTS[holds]}: {text}"
             yield from (f"    {name} = {value:.4g}" for name, value in figures.items())
         if not self.converged:
             yield "\nNot every run has converged, so these figures are provisional."
@@ -116,14 +129,21 @@ def main(study, arguments=None, **execution):
     module = sys.modules[study.__module__]
     parser = _parser(module.__doc__)
     given = parser.parse_args(arguments)
-    sampling = {n: getattr(given, n) for n in ("chains", "draws") if getattr(given, n) is not None}
+    sampling = {name: value for name in SAMPLING if (value := getattr(given, name)) is not None}
     execution |= {"max_time": given.max_time, "workers": given.workers}
     with tempfile.TemporaryDirectory() as scratch:
         name, store = Path(module.__file__).stem, given.keep or Path(scratch)
         for folder in given.out, store:
             folder.mkdir(parents=True, exist_ok=True)
         experiment = Experiment(
-            name, store, given.quick, given.data, given.backend, sampling, execution
+            name,
+            store,
+            given.quick,
+            not given.joint_only,
+            given.data,
+            given.backend,
+            sampling,
+            execution,
         )
         try:
             experiment.save(given.out, study(experiment))
@@ -139,11 +159,12 @@ def _parser(description):
     )
     parser.add_argument("out", type=Path, help="the folder for NAME.json and NAME.png")
     parser.add_argument("--quick", action="store_true", help="a coarse grid and one short chain")
+    parser.add_argument("--joint-only", action="store_true", help="image no band by itself")
     parser.add_argument("--data", type=Path, help="the folder of real files")
     parser.add_argument("--keep", type=Path, help="keep the runs here, and resume those it holds")
     parser.add_argument("--backend", choices=BACKENDS, default="numpy")
-    parser.add_argument("--chains", type=int)
-    parser.add_argument("--draws", type=int, help="per chain; by default until converged")
+    for name in SAMPLING:
+        parser.add_argument(f"--{name}", type=int, help="as in chibi image")
     parser.add_argument("--max-time", help="for each run, as 5min")
     parser.add_argument("--workers", type=int)
     return parser

@@ -11,19 +11,18 @@ PAPERS_MODEL = {"noise": 0, "flux_error": 0, "average": "scan"}
 GAIN_ERRORS = {"gain_amplitude": 0.1, "gain_phase": math.inf}
 
 
-def image_both_ways(experiment, bands, truths, beam, *, label="", joint_only=None, **options):
+def image_both_ways(experiment, bands, truths, beam, *, label="", of_joint=None, **options):
     """`Views` of the truth, the joint run and the separate runs. Fluxes are the true ones."""
     options, fluxes = PAPERS_MODEL | options, [float(each.pixels.sum()) for each in truths]
-    joint = experiment.image(f"{label}joint", bands, flux=fluxes[0], **options, **joint_only or {})
-    apart = [
-        experiment.image(f"{label}{truth.frequency / 1e9:g}GHz", band, flux=flux, **options)
-        for band, truth, flux in zip(bands, truths, fluxes, strict=True)
-    ]
-    return {
-        "Truth": true_views(*truths, joint, beam),
-        "Joint": joint_views(joint, beam),
-        "Separate": separate_views(*apart, joint, beam),
-    }
+    joint = experiment.image(f"{label}joint", bands, flux=fluxes[0], **options, **of_joint or {})
+    views = {"Truth": true_views(*truths, joint, beam), "Joint": joint_views(joint, beam)}
+    if experiment.separate:
+        apart = [
+            experiment.image(f"{label}{truth.frequency / 1e9:g}GHz", band, flux=flux, **options)
+            for band, truth, flux in zip(bands, truths, fluxes, strict=True)
+        ]
+        views["Separate"] = separate_views(*apart, joint, beam)
+    return views
 
 
 def claim_better_alpha(experiment, key, text, views, where, *, gains=False):
@@ -31,29 +30,28 @@ def claim_better_alpha(experiment, key, text, views, where, *, gains=False):
 
     They leave a constant in the joint run's α free, while each separate run is told its flux.
     """
-    truth, joint, separate = (each.alpha[:, where] for each in views.values())
-    figures = {}
-    for name, draws in ("joint", joint), ("separate", separate):
-        error = draws.mean(axis=0) - truth
-        figures[f"{name}_offset"] = error.mean()
-        figures[f"{name}_rms_error"] = error.std() if gains else _rms(error)
-        figures[f"{name}_error_bar"] = draws.std(axis=0).mean()
-    holds = figures["joint_rms_error"] < figures["separate_rms_error"]
-    experiment.claim(key, text + ", up to a constant" * gains, holds, **figures)
+
+    def score(each):
+        draws = each.alpha[:, where]
+        error = draws.mean(axis=0) - views["Truth"].alpha[0][where]
+        rms = error.std() if gains else _rms(error)
+        return {"rms_error": rms, "offset": error.mean(), "error_bar": draws.std(axis=0).mean()}
+
+    experiment.claim_joint_better(key, text + ", up to a constant" * gains, views, score)
 
 
 def claim_better_image(experiment, key, text, views, band, where):
     """By the rms of ln(mean / truth), in which a faint jet counts as much as a core."""
-    truth, joint, separate = (each.mean[band][where] for each in views.values())
-    errors = [_rms(np.log(each / truth)) for each in (joint, separate)]
-    experiment.claim(
-        key, text, errors[0] < errors[1], joint_rms_error=errors[0], separate_rms_error=errors[1]
-    )
+
+    def score(each):
+        return {"rms_error": _rms(np.log(each.mean / views["Truth"].mean)[band][where])}
+
+    experiment.claim_joint_better(key, text, views, score)
 
 
 def claim_coverage(experiment, key, text, views, where):
     """It holds if the 95% intervals cover 85%: the pixels span only tens of beams."""
-    truth, joint, _ = views.values()
+    truth, joint, *_ = views.values()
     maps = {
         "low_band": (joint.images[0], truth.mean[0]),
         "high_band": (joint.images[1], truth.mean[1]),

@@ -4,7 +4,6 @@ import numpy as np
 
 from chibi_fn import read_uvfits
 from chibi_fn.analysis.comparison import SAME_IMAGE, nxcorr
-from chibi_fn.images.grid import UAS
 from chibi_fn.model.posterior import beam as resolution
 from examples.common.pictures import views_picture
 from examples.common.views import joint_views, separate_views
@@ -17,22 +16,13 @@ def compare(experiment, files, order, **options):
     """The `Views` of both ways, through the lowest band's beam, with masks of core and jet."""
     files = sorted(files, key=lambda path: read_uvfits(path)[0].band_frequency)
     joint = experiment.image("joint", files, order=order, **options)
-    options |= _same_grid(joint.run.grid)
-    low, high = (
-        experiment.image(label, path, **options)
-        for label, path in (("lowest band", files[0]), ("highest band", files[-1]))
-    )
     beam = resolution(joint.run.observed[0][:1])
-    views = {"Joint": joint_views(joint, beam), "Separate": separate_views(low, high, joint, beam)}
+    views = {"Joint": joint_views(joint, beam)}
+    if experiment.separate:
+        low = experiment.image("lowest band", files[0], **options)
+        high = experiment.image("highest band", files[-1], **options)
+        views["Separate"] = separate_views(low, high, joint, beam)
     return views, *_core_and_jet(views["Joint"], beam)
-
-
-def _same_grid(grid):
-    return {
-        "fov": f"{grid.nx * grid.dx / UAS}uas,{grid.ny * grid.dy / UAS}uas",
-        "pixels": (grid.nx, grid.ny),
-        "centre": f"{grid.x0 / UAS}uas,{grid.y0 / UAS}uas",
-    }
 
 
 def _core_and_jet(views, beam):
@@ -50,18 +40,16 @@ def region_alpha(views, where):
 
 def conclude(experiment, views, jet):
     """Claim what the paper says of both its sources, and draw the picture."""
-    joint, separate = views.values()
-    bars = [np.median(each.alpha[:, jet].std(axis=0)) for each in (joint, separate)]
-    experiment.claim(
+    experiment.claim_joint_better(
         "alpha",
         "The jet's α map is more precise than from separate images",
-        bars[0] < bars[1],
-        joint_error_bar=bars[0],
-        separate_error_bar=bars[1],
+        views,
+        lambda each: {"error_bar": np.median(each.alpha[:, jet].std(axis=0))},
     )
-    low, high = nxcorr(joint.mean, separate.mean)
-    text = "Both ways give the same images, through the beam"
-    experiment.claim("images", text, min(low, high) > SAME_IMAGE, low_nxcorr=low, high_nxcorr=high)
+    if experiment.separate:
+        low, high = nxcorr(views["Joint"].mean, views["Separate"].mean)
+        text, holds = "Both ways give the same blurred images", min(low, high) > SAME_IMAGE
+        experiment.claim("images", text, holds, low_nxcorr=low, high_nxcorr=high)
     experiment.claim_good_fits()
     return views_picture(views, (-2, 1.5), FAINTEST, band=0)
 

@@ -56,7 +56,7 @@ def observed(array, truth, schedule, *, coherence=None, **gain_errors):
 def image(experiment, bands, truths, *, pixel, beam, **options):
     """Views through a `beam`, from runs with this `pixel`. Both are in µas."""
     if experiment.quick:
-        pixel, beam, options = 10, 40, options | {"uv_max": "5.5Glambda"}
+        pixel, beam, options = 10, 40, options | {"uv_max": "5.5Glambda", "noise": 0.05}
     field = {
         "fov": f"{WIDTH}uas,{HEIGHT}uas",
         "pixels": (round(WIDTH / pixel), round(HEIGHT / pixel)),

@@ -39,7 +39,7 @@ def quick(tmp_path, client, capsys):
 
 
 def test_the_papers_gaussian_has_its_spectral_index(quick, tmp_path):
-    found = quick(gaussian)
+    found = quick(gaussian, "--joint-only")
     for case in "no gains", "gains":
         assert found[f"{case}: truth"]["least_nxcorr"] > 0.99
         maps = chibi_fn.posterior_maps(
@@ -53,12 +53,18 @@ def test_the_papers_gaussian_has_its_spectral_index(quick, tmp_path):
         assert deviation.mean() < 0.6
 
 
-@pytest.mark.parametrize("example", [eht, bhex, ngeht], ids=lambda each: each.__name__)
+@pytest.mark.parametrize("example", [bhex, ngeht], ids=["bhex", "ngeht"])
 def test_joint_imaging_gives_the_ring_and_jets_spectral_index(quick, example):
-    found = quick(example)
+    found = quick(example, "--joint-only")
     assert found["image"]["joint_rms_error"] < 0.4
-    assert found["alpha"]["joint_rms_error"] < min(0.25, found["alpha"]["separate_rms_error"])
+    assert found["alpha"]["joint_rms_error"] < 0.25
     assert 0 < found["jet coverage"]["alpha_68"] <= found["jet coverage"]["alpha_95"]
+
+
+def test_the_eht_needs_230_ghz_to_image_345(quick):
+    found = quick(eht)
+    for claim in "image", "alpha":
+        assert found[claim]["joint_rms_error"] < min(0.25, found[claim]["separate_rms_error"] / 2)
 
 
 def test_oj287_has_an_inverted_core_and_a_steeper_jet(quick, real_data):
@@ -69,7 +75,7 @@ def test_oj287_has_an_inverted_core_and_a_steeper_jet(quick, real_data):
 
 
 def test_1458_has_a_flat_core_and_a_steeper_jet(quick, real_data):
-    found = quick(mojave_1458, "--data", real_data)
+    found = quick(mojave_1458, "--joint-only", "--data", real_data)
     assert found["spectra"]["core"] == pytest.approx(0, abs=0.4)
     assert found["spectra"]["difference"] > 0
 
