@@ -15,12 +15,14 @@ from chibi_fn.plots.sky import show_map
 from chibi_fn.simulate import coverage, observe
 from examples.common import vida_sources
 from examples.common.experiment import main
-from examples.common.known_sky import GAIN_ERRORS
+from examples.common.known_sky import GAIN_ERRORS, PAPERS_MODEL
 from examples.common.pictures import panels
 from examples.common.vida_sources import GRID
 from examples.common.views import some_draws
 
 FLUX = 0.6
+FIELD = {"fov": "128uas", "mean_fwhm": "50uas", "flux": FLUX}
+QUICK, FULL = {"pixels": 24, "noise": 0.05}, {"pixels": 32, "noise": 0.02}
 FEATURES = {
     "ring": ("diameter_uas", "width_uas", "slash", "slash_angle_deg"),
     "disk+constant": ("diameter_uas",),
@@ -82,17 +84,8 @@ def claim_agreement(experiment, name, vida, rex):
 
 def recover(experiment, name, image, template):
     """Image one source, and claim its features."""
-    results = experiment.image(
-        name.strip("°"),
-        observed(experiment, image),
-        **{"fov": "128uas", "pixels": 24 if experiment.quick else 40, "mean_fwhm": "50uas"},
-        **{
-            "flux": FLUX,
-            "flux_error": 0,
-            "noise": 0.05 if experiment.quick else 0.01,
-            "average": "scan",
-        },
-    )
+    options = PAPERS_MODEL | FIELD | (QUICK if experiment.quick else FULL)
+    results = experiment.image(name.strip("°"), observed(experiment, image), **options)
     grid, draws = results.run.grid, some_draws(results, 4 if experiment.quick else 64)
     images = np.concatenate([regrid(image[None], GRID, grid), draws])
     tables = {"VIDA": experiment.measure(chibi.fit_images, images, grid, template=template)}

@@ -7,7 +7,10 @@ import numpy as np
 from chibi_fn.analysis.comparison import interval_coverage
 from examples.common.views import joint_views, separate_views, true_views
 
-PAPERS_MODEL = {"noise": 0, "flux_error": 0, "average": "scan"}
+PAPERS_MODEL = {
+    **{"noise": 0, "noise_scale": 1, "average": "scan"},
+    **{"flux_error": 0, "gain_prior": {"*": 0.2}, "centring": "centroid"},
+}
 GAIN_ERRORS = {"gain_amplitude": 0.1, "gain_phase": math.inf}
 
 
