@@ -56,9 +56,7 @@ def make_plan(
         bands, held = hold_out(bands, options.hold_out)
         grid = choose_grid(survey, options, notes)
         model = choose_model(bands, grid, survey, options, notes)
-    fitted, predicted = (
-        preparation.gain_segments(each, options, survey.gain_interval) for each in (bands, held)
-    )
+    fitted, predicted = (preparation.gain_segments(each, options) for each in (bands, held))
     model = with_instrument(model, bands, fitted, options, notes)
     model = with_pieces(model, bands, options, notes)
     sampler = choose_sampler(bands, model, options)

@@ -87,9 +87,8 @@ def _intra_site_limit(bands: Sequence[Observation]) -> float | None:
     return float(lengths[gaps[-1] + 1] / math.sqrt(_INTRA_SITE_GAP)) if len(gaps) else None
 
 
-def gain_segments(
-    bands: Sequence[Observation], options: ImagingOptions, interval: float | None
-) -> list[HostArray]:
+def gain_segments(bands: Sequence[Observation], options: ImagingOptions) -> list[HostArray]:
+    """A shorter gain interval has by now been marked as scans."""
     if not options.gains:
         return [np.zeros(len(band), int) for band in bands]
-    return [segment_index(band, interval) for band in bands]
+    return [segment_index(band) for band in bands]

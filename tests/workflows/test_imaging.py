@@ -100,11 +100,3 @@ def test_defaults_follow_the_paper_and_the_data():
     fixed = model_of(fov="20mas", flux="600mJy", gains=False)
     assert (fixed.flux, fixed.flux_prior) == (pytest.approx(0.6), 0)
     assert fixed.mean_fwhm == pytest.approx(10 * MAS)
-
-
-def test_the_ehts_intra_site_baselines_are_left_out_by_default(real_data):
-    plan = make_plan(files_of("ring48", real_data), ImagingOptions())
-    assert min(band.baseline_length.min() for band in plan.bands) > 1e8
-    grid = plan.description.model.grid
-    assert 120 * UAS < grid.nx * grid.dx < 250 * UAS
-    assert any(line.startswith("uv_min") for line in plan.description.defaults)

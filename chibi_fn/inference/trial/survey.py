@@ -32,10 +32,9 @@ _NEARBY = 0.1
 @dataclass(frozen=True)
 class Survey:
     bands: Sequence[Observation]
-    """Not yet averaged, in order of frequency."""
+    """Not yet averaged, in order of frequency. A gain holds for a scan."""
     interval: float | None
     """Of the averages to fit."""
-    gain_interval: float | None
     has_gains: bool
     scale_limits: Sequence[tuple[float, float]]
     """Per band, of the factor on σ."""
@@ -76,7 +75,7 @@ class Survey:
         if not self.has_gains:
             band = band.take(np.arange(0, len(band), math.ceil(len(band) / MOST_ROWS)))
             return Track(band, np.zeros(len(band), int))
-        segment = segment_index(band, self.gain_interval)
+        segment = segment_index(band)
         every = max(min(math.ceil(len(band) / MOST_ROWS), segment.max() // _FEWEST_SEGMENTS), 1)
         rows = np.flatnonzero(segment % every == 0)
         rows = rows[:: math.ceil(len(rows) / MOST_ROWS)]

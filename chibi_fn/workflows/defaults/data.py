@@ -10,6 +10,7 @@ from chibi_fn.data.averaging import average
 from chibi_fn.data.noise import add_noise
 from chibi_fn.data.observation import Observation
 from chibi_fn.data.scatter import coherence, noise_scale
+from chibi_fn.data.segments import segment_index
 from chibi_fn.data.selection import select
 from chibi_fn.errors import ChibiError
 from chibi_fn.inference.trial.survey import Survey
@@ -34,8 +35,11 @@ def prepare_data(
     scatter = [options.noise_scale or _scatter(band) for band in raw]
     raw = [_scaled(band, each or 1.0) for band, each in zip(raw, scatter, strict=True)]
     holding = _gain_interval(raw, options, notes)
+    if holding is not None:
+        # Marked now, since the times of averages would not give the same segments back.
+        raw = [replace(band, scan=segment_index(band, holding)) for band in raw]
     limits = [_scale_limits(*pair, options) for pair in zip(raw, scatter, strict=True)]
-    survey = Survey(_compact(raw, options), holding, holding, options.gains, limits, options.noise)
+    survey = Survey(_compact(raw, options), holding, options.gains, limits, options.noise)
     if options.average is None:
         survey, interval = _unsmeared(survey, notes)
         bands = [average(band, interval) for band in raw]

@@ -1,0 +1,170 @@
+"""Each default is checked on data that were simulated to need it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import chibi_fn
+from benchmarks.cases import CASES, plan_of
+from chibi_fn import ChibiError, Observation
+from chibi_fn.data.scatter import coherence, noise_scale
+from chibi_fn.data.segments import segment_index
+from chibi_fn.images.grid import MAS, UAS
+from chibi_fn.workflows.options import ImagingOptions
+from chibi_fn.workflows.plan import make_plan
+from tests.workflows.jets import CORE, JET, noise, observed, rows_of, times
+
+GRID = {"fov": "20mas", "pixels": 64}
+
+
+def planned(*bands, **options):
+    return make_plan(bands, ImagingOptions(**options))
+
+
+def chosen(plan, name):
+    """The words between a default's name and its reason."""
+    (line,) = (each for each in plan.description.defaults if each.startswith(f"{name} "))
+    return line.partition(":")[0].removeprefix(f"{name} ")
+
+
+def edges(plan):
+    grid = plan.description.model.grid
+    return np.array([grid.x[0], grid.x[-1], grid.y[0], grid.y[-1]]) / MAS
+
+
+@pytest.fixture(scope="module")
+def jet():
+    return planned(observed(JET), observed(JET, 15e9))
+
+
+def test_a_one_sided_jet_gets_a_close_rectangle_with_a_pixel_on_its_core(jet):
+    model, (west, east, south, north) = jet.description.model, edges(jet)
+    assert -10 < west < -7
+    assert -6 < south < -3.5
+    assert 1.5 < min(east, north) <= max(east, north) < 3.5
+    assert model.grid.dx == model.grid.dy < 0.25 * MAS
+    assert max(np.abs(model.grid.x).min(), np.abs(model.grid.y).min()) < 1e-6 * MAS
+    assert model.flux == pytest.approx(1.5, rel=0.1)
+    assert (model.centring, model.station_gain_priors) == ("core", {})
+    assert (chosen(jet, "noise_scale"), chosen(jet, "gain_interval")) == ("1", "scan")
+
+
+def test_the_plan_is_the_same_each_time(jet):
+    again = planned(observed(JET, 15e9), observed(JET))
+    assert again.description.model == jet.description.model
+    assert again.description.defaults == jet.description.defaults
+
+
+def test_a_faint_distant_knot_is_found_and_not_smeared():
+    knots = CORE, (25.0, 12.0, 0.5, 0.1)
+    plan = planned(observed(knots, integration=20.0))
+    west, east, south, north = edges(plan)
+    assert 25.5 < east < 30
+    assert 12.5 < north < 17
+    assert min(west, south) > -4
+    assert chosen(plan, "average") in ("180s", "120s", "60s")
+    assert chosen(planned(observed([CORE], integration=20.0)), "average") == "scan"
+
+
+def test_without_gains_the_field_goes_to_the_source():
+    plan = planned(observed([(9.0, -5.0, 0.8, 1.0)], gains=False), gains=False)
+    assert edges(plan).reshape(2, 2).mean(axis=1) == pytest.approx([9, -5], abs=0.7)
+    assert np.ptp(edges(plan)[:2]) < 7
+
+
+def test_two_like_peaks_are_centred_between_them():
+    plan = planned(observed([(-2.0, 0.0, 0.4, 1.0), (2.0, 0.0, 0.4, 0.9)]))
+    assert plan.description.model.centring == "centroid"
+    assert edges(plan)[:2].sum() == pytest.approx(0, abs=1)
+
+
+def test_a_sharp_core_needs_finer_pixels_when_the_data_are_strong():
+    knots = (0.0, 0.0, 0.0, 1.0), (0.15, 0.1, 0.0, 0.6), (-0.1, 0.3, 0.0, 0.5)
+    weak, strong = (planned(observed(knots, sigma=s), fov="30mas", noise=0) for s in (0.05, 0.001))
+    assert strong.description.model.grid.dx < 0.75 * weak.description.model.grid.dx
+
+
+@pytest.mark.parametrize("integration", [None, 30.0])
+@pytest.mark.parametrize("factor", [3, 1 / 200])
+def test_wrong_weights_are_put_right(integration, factor):
+    band = observed(JET, sigma=0.1, integration=integration)
+    plan = planned(replace(band, sigma=band.sigma / factor), **GRID)
+    averaged = chibi_fn.average(band).sigma
+    assert np.median(plan.bands[0].sigma / averaged) == pytest.approx(1.2, abs=0.3)
+    if integration:
+        assert float(chosen(plan, "noise_scale")) == pytest.approx(factor, rel=0.1)
+
+
+def test_errors_that_do_not_close_set_the_added_noise():
+    band = observed(JET, sigma=0.002)
+    assert float(chosen(planned(band, **GRID), "noise")) < 0.005
+    spoilt = times(band, 1 + 0.04 * noise(band, 2))
+    assert 0.04 <= float(chosen(planned(spoilt, **GRID), "noise")) <= 0.07
+
+
+def test_a_station_that_is_far_off_gets_a_wide_prior():
+    band = observed(JET)
+    band = times(band, np.where(rows_of(band, "OV"), 0.5, 1))
+    assert planned(band, **GRID).description.model.station_gain_priors == {"OV": 1.0}
+    assert not planned(band, **GRID, gain_prior={"*": 0.2}).description.model.station_gain_priors
+
+
+def test_wandering_phases_shorten_the_averages_and_the_gains():
+    band = observed([CORE], integration=10.0, scans=3)
+    stamp = np.unique(band.time, return_inverse=True)[1]
+    phases = np.random.default_rng(0).normal(0, 0.12, (stamp.max() + 1, 10)).cumsum(axis=0)
+    band = times(band, band.row_gains(np.exp(1j * phases), stamp))
+    assert coherence(band, None) < 0.97 < coherence(band, 30)
+    assert noise_scale(band) == 1
+    plan = planned(band, **GRID)
+    assert chosen(plan, "gain_interval") == chosen(plan, "average") != "scan"
+    assert plan.segments[0].max() > segment_index(band).max()
+    assert len(np.unique(plan.bands[0].time)) == plan.segments[0].max() + 1
+
+
+def test_plain_arrays_get_a_plan():
+    band = observed(JET, gains=False)
+    plain = Observation.from_arrays(band.u, band.v, band.visibility, band.sigma, 8e9)
+    assert -10 < edges(planned(plain, gains=False))[0] < -7
+
+
+def test_data_with_no_compact_source_are_refused():
+    band = observed([CORE], scans=12)
+    with pytest.raises(ChibiError, match=r"no compact source.*--fov"):
+        planned(replace(band, visibility=noise(band, 3)), noise_scale=1)
+    with pytest.raises(ChibiError, match="nothing to image"):
+        planned(times(band, 0))
+
+
+def test_a_given_centre_or_pixel_count_is_kept():
+    plan = planned(observed(JET), centre="0mas,0mas", pixels="48x32")
+    west, east, south, north = edges(plan)
+    assert plan.description.model.grid.shape == (32, 48)
+    assert (west + east, south + north) == pytest.approx((0, 0), abs=1e-9)
+    assert west < -7
+
+
+def test_a_dry_run_shows_the_plan_and_writes_nothing(chibi, tmp_path):
+    chibi_fn.write_uvfits(tmp_path / "jet.uvfits", observed([CORE]))
+    result = chibi("image", tmp_path / "jet.uvfits", "--out", tmp_path / "run.zarr", "--dry-run")
+    assert result.exit_code == 0
+    for words in "Default fov", "Default noise", "Time: about", "Memory: about":
+        assert words in result.stdout
+    assert [path.name for path in tmp_path.iterdir()] == ["jet.uvfits"]
+    assert "--out" in chibi("image", tmp_path / "jet.uvfits").stderr
+
+
+def test_given_settings_need_no_trial(real_data, monkeypatch):
+    monkeypatch.setattr("chibi_fn.inference.trial.survey.find_source", None)
+    for case in CASES:
+        assert plan_of(case, real_data).description.model.flux > 0
+
+
+def test_m87_is_planned_as_a_ring_with_a_poor_station(real_data):
+    plan = planned(*sorted(real_data.glob("m87_2017/*_096_*.uvfits")))
+    model = plan.description.model
+    assert min(band.baseline_length.min() for band in plan.bands) > 1e8
+    assert 60 < np.abs(edges(plan)).min() * 1000 < np.abs(edges(plan)).max() * 1000 < 130
+    assert model.mean_fwhm == pytest.approx(50 * UAS, rel=0.2)
+    assert (model.centring, model.station_gain_priors["LM"]) == ("centroid", 1.0)

@@ -1,0 +1,140 @@
+"""Each finding is raised by a run that was simulated to deserve it, and none by a clean one."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from chibi_fn import open_run, summarise
+from chibi_fn.analysis.convergence import widest_split
+from chibi_fn.images.grid import MAS
+from chibi_fn.io.places import Place
+from chibi_fn.io.run.layout import create_run
+from chibi_fn.io.run.writer import write_draws
+from chibi_fn.workflows.monitoring import draw_centres
+from chibi_fn.workflows.options import ImagingOptions
+from chibi_fn.workflows.plan import make_plan
+from chibi_fn.workflows.verdict import verdict_lines
+from tests.workflows.jets import noise, observed, rows_of, times
+from tests.workflows.runs import advance
+
+KNOTS = (0.0, 0.0, 0.6, 1.0), (-1.3, -0.4, 0.8, 0.3)
+OPTIONS = {
+    **{"fov": "7mas", "pixels": 20, "flux": 1.3, "flux_prior": 0.2, "mean_fwhm": "2mas"},
+    **{"noise": 0, "noise_scale": 1, "average": "scan", "centring": "core"},
+    **{"gain_prior": {"*": 0.1}, "chains": 1, "warmup": 20, "draws": 5},
+}
+
+
+def band(frequency=8e9):
+    return observed(KNOTS, frequency, sigma=0.05, scans=3)
+
+
+def sampled(path, *bands, **options):
+    plan = make_plan(bands, ImagingOptions(**OPTIONS | options))
+    sampler = replace(plan.description.sampler, chunk=plan.description.draws)
+    create_run(Place.of(path), replace(plan.description, sampler=sampler), *plan[1:])
+    advance(path, 0, seconds=np.inf)
+    return path
+
+
+def warnings_of(tmp_path, *bands, **options):
+    return summarise(sampled(tmp_path / "run.zarr", *bands, **options)).warnings
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    path = tmp_path_factory.mktemp("clean") / "run.zarr"
+    return sampled(path, band(), band(10e9), chains=3, batch=3, warmup=40, draws=100)
+
+
+@pytest.fixture
+def copy(clean, tmp_path):
+    return open_run(shutil.copytree(clean, tmp_path / "copy.zarr"))
+
+
+def rewrite(run, chain, **arrays):
+    draws = {f"posterior/{name}": values[None] for name, values in arrays.items()}
+    write_draws(run, range(chain, chain + 1), 0, draws)
+    return summarise(run.place.address)
+
+
+def test_a_clean_run_raises_nothing(clean):
+    summary = summarise(clean)
+    assert summary.warnings == []
+    assert not summary.in_different_modes
+
+
+def test_understated_errors_are_a_poor_fit(tmp_path):
+    (warning,) = warnings_of(tmp_path, band(), noise_scale=0.5)
+    assert "the fit is poor at 8 GHz" in warning
+    assert "--noise" in warning
+
+
+def test_a_jet_that_meets_the_edge(tmp_path):
+    (warning,) = warnings_of(tmp_path, band(), centre="1.7mas,0mas")
+    assert "the west edge" in warning
+    assert "--fov 10.5mas,10.5mas" in warning
+
+
+def test_a_station_whose_gains_are_far_off(tmp_path):
+    (warning,) = warnings_of(tmp_path, times(band(), np.where(rows_of(band(), "OV"), 0.5, 1)))
+    assert "station OV is an outlier" in warning
+    assert "--gain-prior OV=" in warning
+
+
+def test_a_station_whose_errors_do_not_close(tmp_path):
+    errors = 0.25 * noise(band(), 5) * rows_of(band(), "KP")
+    poor, station = warnings_of(tmp_path, replace(band(), visibility=band().visibility + errors))
+    assert "the fit is poor" in poor
+    assert "--exclude-stations KP" in station
+
+
+def test_a_band_whose_scale_is_far_off(copy):
+    scales = copy.read_all("posterior/flux_scale") * [1, 1.4]
+    write_draws(copy, range(3), 0, {"posterior/flux_scale": scales})
+    assert any("10 GHz are 1.4" in each for each in summarise(copy.place.address).warnings)
+
+
+def test_a_chain_with_a_mirrored_jet_is_in_another_mode(copy):
+    summary = rewrite(copy, 1, intensity=copy.read("posterior/intensity", 1)[:, ::-1, ::-1])
+    assert summary.in_different_modes
+    assert not summary.converged
+    words = summary.failures[-1]
+    assert "chain 1" in words
+    assert "chains 0, 2" in words
+    assert "brightness" in words
+    assert "west of the peak" in words or "east of the peak" in words
+    assert "another --seed" in list(verdict_lines(summary))[1]
+
+
+def test_a_chain_whose_bands_are_out_of_register(copy):
+    low = copy.read("posterior/intensity", 2)
+    alpha = np.log(np.roll(low, 3, axis=1) / low) / np.log(10 / 8)
+    summary = rewrite(copy, 2, alpha=alpha[:, None])
+    (warning,) = (each for each in summary.warnings if "out of register" in each)
+    assert "in chain 2:" in warning
+    assert " north of that at 8 GHz" in warning
+    assert "alpha" in summary.failures[-1]
+
+
+def test_core_centring_ignores_a_knot_that_flickers(copy):
+    x, y = copy.grid.x / MAS, copy.grid.y[:, None] / MAS
+    shift, knot = np.random.default_rng(0).uniform(0, [0.3, 0.7], (100, 2)).T[..., None, None]
+    images = np.exp(-((x - 1.5 - shift) ** 2 + y**2) / 0.3)
+    images += knot * np.exp(-((x + 2) ** 2 + y**2) / 0.3)
+    rewrite(copy, 0, intensity=images)
+    assert np.std(draw_centres(copy)[0, :, 0] / MAS - shift.ravel()) < 0.01
+
+
+def test_slow_chains_are_not_taken_for_modes():
+    random = np.random.default_rng(0)
+    slow = np.zeros((4, 500, 300))
+    slow[:, 0] = random.normal(size=(4, 300))
+    for draw in range(1, 500):
+        slow[:, draw] = 0.99 * slow[:, draw - 1] + 0.14 * random.normal(size=(4, 300))
+    assert widest_split(slow) is None
+    slow[[0, 3], :, 17] += 10
+    split = widest_split(slow)
+    assert (split.quantity, split.chains) == (17, ([1, 2], [0, 3]))
