@@ -20,8 +20,8 @@ FAINT = np.array([1, 1, 1.6, 0.25])
 """Factors on each knot's place, width and flux, for a jet that registers poorly."""
 STUDIES = {"Shift": (SHIFT, False), "No shift": (0.0, False), "Shift, faint jet": (SHIFT, True)}
 OPTIONS = {
-    **{"fov": "7.2mas,3.2mas", "pixels": (36, 16), "centre": "-2.2mas,0mas", "mean_fwhm": "2mas"},
-    **{"order": 2, "noise": 0.0, "gain_prior": {"*": 0.1}, "chains": 2, "warmup": 60, "draws": 60},
+    **{"fov": "7.2mas,3.2mas", "pixels": (36, 16), "centre": "-2.2mas,0mas"},
+    **{"order": 2, "chains": 2, "warmup": 50, "draws": 50},
 }
 
 

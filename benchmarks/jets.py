@@ -22,6 +22,11 @@ from chibi_fn.workflows.segment import advance
 
 FREQUENCIES = 8e9, 13e9, 22e9
 HOUR = 3600.0
+KNOWN = {
+    **{"noise": 0.0, "noise_scale": 1.0, "average": "scan", "gain_prior": {"*": 0.1}},
+    **{"flux": 1.5, "flux_prior": 0.3, "mean_fwhm": "2mas", "centring": "core"},
+}
+"""Options that are right for these data, and spare each run its trial fit."""
 
 
 def observed(knots, frequency, seed, *, scans, sigma, longest):
@@ -41,7 +46,7 @@ def observed(knots, frequency, seed, *, scans, sigma, longest):
 def imaged(path, bands, **options):
     """`chibi_fn.image` without a cluster. A run that is already at `path` is finished and kept."""
     if not Path(path).exists():
-        create_run(Place.of(path), *make_plan(bands, ImagingOptions(**options)))
+        create_run(Place.of(path), *make_plan(bands, ImagingOptions(**KNOWN | options)))
     run = open_run(path)
     for batch in range(len(run.iterations)):
         advance(run.place.address, run.description.identity, batch, math.inf)

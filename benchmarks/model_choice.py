@@ -12,12 +12,11 @@ import numpy as np
 from benchmarks.jets import FREQUENCIES, imaged, observed
 from chibi_fn import check_fit, choose_model, open_results
 
-ORDERS = {1: (0, 1, 2), 2: (1, 2)}
-"""The orders that are fitted to data of each true order."""
+ORDERS = 1, 2
+"""Each is fitted to data of each."""
 OPTIONS = {
-    **{"fov": "4mas,3mas", "pixels": (12, 9), "centre": "-0.7mas,0mas", "mean_fwhm": "2mas"},
-    **{"noise": 0.0, "gain_prior": {"*": 0.1}, "hold_out": 0.5},
-    **{"chains": 2, "warmup": 60, "draws": 60},
+    **{"fov": "4mas,3mas", "pixels": (12, 9), "centre": "-0.7mas,0mas", "hold_out": 0.5},
+    **{"chains": 2, "warmup": 40, "draws": 50},
 }
 
 
@@ -66,10 +65,10 @@ def main():
     parser.add_argument("folder")
     parser.add_argument("--seeds", type=int, default=20)
     given = parser.parse_args()
-    for truth, orders in ORDERS.items():
+    for truth in ORDERS:
         seeds = range(truth, truth + 2 * given.seeds, 2)
-        found = [outcome(runs_of(given.folder, seed, truth, orders), truth) for seed in seeds]
-        for order in orders:
+        found = [outcome(runs_of(given.folder, seed, truth, ORDERS), truth) for seed in seeds]
+        for order in ORDERS:
             columns = {name: [each[order][name] for each in found] for name in found[0][order]}
             figures = (
                 f"{name} {sum(values)}"

@@ -222,9 +222,12 @@ def _fit(results: Results, _: Beam) -> Iterator[_Plan]:
             (f"Residuals at {name}", residuals),
             (f"Histogram of the residuals at {name}", partial(residuals, histogram=True)),
         ]
+    how = "with its own gains divided out. σ includes any added noise"
+    if results.run.description.model.closures:
+        how = "which are self-calibrated to it. σ is what self-calibration leaves of the noise"
     text = (
-        "One draw against the data, with its own gains divided out. σ includes any added noise. "
-        "A good fit leaves standard normal residuals with no trend."
+        f"One draw against the data, {how}. A good fit leaves standard normal residuals with no "
+        "trend."
     )
     yield _Plan("Fit", text, [*plots, ("uv coverage", diagnostics.plot_coverage)])
 
