@@ -1,7 +1,7 @@
 """One transition of the imaging posterior: NUTS in the chart, then Metropolis moves."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from chibi_fn.backend.control import select
 from chibi_fn.inference.chart import Chart, charted_density, to_point, to_position
 from chibi_fn.inference.frame import Template, frame_at
 from chibi_fn.inference.geometry import Geometry
-from chibi_fn.inference.moves import Translation, change_floor, translate
+from chibi_fn.inference.moves import Shift, change_floor, translate
 from chibi_fn.inference.parametric import Parametric
 from chibi_fn.inference.problem import Problem
 from chibi_fn.sampling.nuts import Nuts, Report, draw_noise
@@ -23,6 +23,8 @@ TURN = 1.1 * math.pi
 """The time in which a whitened Gaussian makes a U-turn, and a margin."""
 DOUBLINGS = 6
 MAX_STRIDE = 16
+SHIFT_TRIES = 2
+"""Along each axis. After an acceptance the next goes on, and after a refusal it turns back."""
 
 
 class Outcome(NamedTuple):
@@ -37,7 +39,7 @@ class _Framing(NamedTuple):
     template: Template
     spread: Array
     uniform: Array
-    """[2, chains]"""
+    """[at least 2, chains]"""
 
 
 class _Departure(NamedTuple):
@@ -53,15 +55,14 @@ class Kernel:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        posterior, backend, (ny, nx) = problem.posterior, problem.backend, problem.posterior.shape
+        posterior, backend = problem.posterior, problem.backend
         like = backend.asarray([0.0])
         charted = partial(charted_density, posterior, posterior.conditional)
         self._nuts = Nuts(charted if problem.spec.raster else posterior, like)
-        self._proposals: list[Callable[[Array, Array], Array]] = [partial(change_floor, posterior)]
-        if problem.spec.gains:
-            for transposed, sides in (False, (ny, nx)), (True, (nx, ny)):
-                move = backend.put(Translation.on(*sides))
-                self._proposals.append(partial(translate, posterior, transposed, move))
+        axes = (False, True) if problem.spec.gains and problem.spec.raster else ()
+        shifts = [backend.put(Shift.on(problem.on_host, transposed=each)) for each in axes]
+        self._proposals = [(partial(translate, posterior, each), SHIFT_TRIES) for each in shifts]
+        self._proposals.append((partial(change_floor, posterior), 1))
         self._depart = accelerate(partial(_depart, problem), like)
         self._arrive = accelerate(partial(_arrive, problem), like)
         self._move = accelerate(self._metropolis, like)
@@ -76,7 +77,7 @@ class Kernel:
     ) -> Outcome:
         backend = self._problem.backend
         count = 1 + len(self._proposals)
-        uniform = np.stack([1 - each.random((count, 2)) for each in streams], axis=-1)
+        uniform = np.stack([1 - each.random((count, 1 + SHIFT_TRIES)) for each in streams], axis=-1)
         noise = draw_noise(streams, position.shape[-1], DOUBLINGS, backend)
         stride = min(math.ceil(TURN / (LEAVES * step_size)), MAX_STRIDE)
         if isinstance(geometry, Parametric):
@@ -97,11 +98,15 @@ class Kernel:
     def _metropolis(self, position: Array, uniform: Array) -> tuple[Array, Array]:
         xp, log_density = namespace(position), self._problem.posterior.log_density
         value = log_density(position)
-        for number, propose in enumerate(self._proposals):
-            moved = propose(position, uniform[number, 0, :])
-            proposed = log_density(moved)
-            accepted = xp.log(uniform[number, 1, :]) < proposed - value
-            position, value = select(accepted, (moved, proposed), (position, value))
+        for number, (propose, tries) in enumerate(self._proposals):
+            choice = uniform[number, 0, :]
+            for attempt in range(1, 1 + tries):
+                moved = propose(position, choice)
+                proposed = log_density(moved)
+                accepted = xp.log(uniform[number, attempt, :]) < proposed - value
+                position, value, choice = select(
+                    accepted, (moved, proposed, choice), (position, value, 1 - choice)
+                )
         return position, value
 
 

@@ -7,15 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chibi_fn.backend import Array, HostArray, matmul, namespace
+from chibi_fn.backend import Array, HostArray, matmul, namespace, sum_of_products
 from chibi_fn.backend.control import select
+from chibi_fn.inference.problem import Problem
 from chibi_fn.model.gmrf import eigenvalues, sine_basis
-from chibi_fn.model.posterior import Posterior
+from chibi_fn.model.posterior import Blocks, Posterior
+from chibi_fn.sampling.metric import Diagonal
+from chibi_fn.sampling.optimise import lbfgs
 
 EDGE_FRACTION = 1 / 24
 """How far into the field the repair of its edges may reach. The data must hardly see it."""
 FLOOR_STEP = 2.5
 """The largest change of the floor's logit."""
+_SMALL_PART = 0.05
+"""Of a pixel, over which no phase wraps."""
 
 
 class Translation(NamedTuple):
@@ -49,10 +54,44 @@ class Translation(NamedTuple):
         return rolled + matmul(self.sine, matmul(self.sine, edge) * self.repair) + mean
 
 
-def translate(
-    posterior: Posterior, transposed: bool, move: Translation, position: Array, uniform: Array
-) -> Array:
-    """Move each chain's sky by a pixel along x, or along y if `transposed`.
+class Shift(NamedTuple):
+    """A move of the sky by one pixel along x, or along y if `transposed`."""
+
+    transposed: bool
+    of_maps: Translation
+    of_instrument: Array
+    """The change of its coordinates that hides the move from the data."""
+
+    @classmethod
+    def on(cls, host: Problem, *, transposed: bool) -> "Shift":
+        grid = host.spec.grid
+        cycles = [band.v * grid.dy if transposed else band.u * grid.dx for band in host.bands]
+        sides = grid.shape[::-1] if transposed else grid.shape
+        return cls(transposed, Translation.on(*sides), _absorbing(host, np.concatenate(cycles)))
+
+
+def _absorbing(host: Problem, cycles: HostArray) -> Array:
+    """Gains follow the sky by themselves, but for those of stations that are too weak to lead."""
+    instrument, put = host.posterior.instrument, host.backend.asarray
+    observed = np.concatenate([band.visibility for band in host.bands])[None]
+    unchanged = put(np.zeros((1, instrument.size)))
+    if not instrument.size:
+        return unchanged
+    turned = put(observed * np.exp(2j * np.pi * _SMALL_PART * cycles))
+    before = instrument(put(observed), unchanged).residual
+
+    def likeness(change: Array) -> tuple[Array, Array]:
+        after = instrument(turned, change)
+        misfit = after.residual - before
+        # The pullback also adds the gradient of any prior that is not Gaussian.
+        gradient = after.pullback(misfit)[1] - after.pullback(0 * misfit)[1]
+        return -0.5 * sum_of_products(misfit, misfit), gradient
+
+    return lbfgs(likeness, unchanged, Diagonal(unchanged + 1), evaluations=20)[0] / _SMALL_PART
+
+
+def translate(posterior: Posterior, shift: Shift, position: Array, uniform: Array) -> Array:
+    """Move each chain's sky by a pixel, backwards where `uniform` is under a half.
 
     Gains absorb a shift, so only the prior and the field's edges place the source. NUTS cannot
     carry an unresolved core from one pixel to the next at all.
@@ -65,11 +104,13 @@ def translate(
         return select(uniform < 0.5, xp.flip(maps, axis=-1), maps)
 
     def turned(maps: Array) -> Array:
-        return maps.mT if transposed else maps
+        return maps.mT if shift.transposed else maps
 
     shape = (*mean.shape[:-1], *posterior.shape)
-    moved = move(*(mirrored(turned(xp.reshape(each, shape))) for each in (blocks.fields, mean)))
-    return blocks._replace(fields=turned(mirrored(moved))).join()
+    maps = (mirrored(turned(xp.reshape(each, shape))) for each in (blocks.fields, mean))
+    change = xp.where(uniform[:, None] < 0.5, -shift.of_instrument, shift.of_instrument)
+    fields = turned(mirrored(shift.of_maps(*maps)))
+    return Blocks(fields, blocks.scalars, blocks.instrument + change).join()
 
 
 def change_floor(posterior: Posterior, position: Array, uniform: Array) -> Array:

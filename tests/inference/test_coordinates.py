@@ -1,5 +1,6 @@
 """Each change of coordinates and each extra move must leave the posterior as it is."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,13 +12,14 @@ from chibi_fn.inference import geometry
 from chibi_fn.inference.chart import charted_density, to_point, to_position
 from chibi_fn.inference.frame import fit_template
 from chibi_fn.inference.geometry import fit_geometry
-from chibi_fn.inference.moves import Translation, change_floor, translate
+from chibi_fn.inference.moves import Shift, Translation, change_floor, translate
 from tests.model.plain import dense_precision
 from tests.problems import (
     MODELS,
     assert_gradient_matches,
     blocks_of,
     random_positions,
+    small_band,
     small_problem,
     structured_problem,
 )
@@ -71,13 +73,11 @@ def test_the_warp_inverts_at_a_pixel_far_brighter_than_usual():
 @pytest.mark.parametrize("transposed", [False, True])
 @given(seed=seeds, backward=st.booleans())
 def test_a_translation_keeps_volume_and_is_undone_by_its_opposite(transposed, seed, backward):
-    posterior = small_problem().posterior
-    move = Translation.on(*posterior.shape[:: -1 if transposed else 1])
+    problem = small_problem()
+    posterior, shift = problem.posterior, Shift.on(problem, transposed=transposed)
 
     def moved(positions, backward):
-        return translate(
-            posterior, transposed, move, positions, np.full(len(positions), 1.0 - backward)
-        )
+        return translate(posterior, shift, positions, np.full(len(positions), 1.0 - backward))
 
     position = random_positions(posterior, seed)
     assert not np.allclose(moved(position, backward), position)
@@ -102,6 +102,25 @@ def test_a_change_of_floor_holds_the_fluctuations_and_can_be_undone(seed, unifor
     np.testing.assert_allclose(fluctuations(moved), fluctuations(position), atol=1e-12)
     back = change_floor(posterior, moved, np.array([1 - uniform]))
     np.testing.assert_allclose(back, position, atol=1e-12)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_weak_stations_follow_a_translation(transposed):
+    """On baselines that close, the data cannot see the move."""
+    places = np.random.default_rng(0).uniform(-0.1, 0.1, (2, 4))
+    band = small_band(8e9, 0, sigma=0.3)
+    u, v = places[:, band.station1] - places[:, band.station2]
+    problem = small_problem(bands=[replace(band, u=u, v=v)], order=0)
+    posterior, shift = problem.posterior, Shift.on(problem, transposed=transposed)
+    position = np.zeros((1, posterior.size))
+    problem.maps(position)[0, 0, 2:4, 2:4] = 30
+
+    def fit(at):
+        return posterior.predict(posterior.variables(at)).comparison.residual
+
+    bare = shift._replace(of_instrument=0 * shift.of_instrument)
+    followed, left = (fit(translate(posterior, s, position, np.ones(1))) for s in (shift, bare))
+    assert np.abs(followed - fit(position)).max() < 0.03 * np.abs(left - fit(position)).max()
 
 
 def test_a_translation_suits_the_prior_far_better_than_a_roll():
