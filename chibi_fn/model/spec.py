@@ -77,6 +77,8 @@ class ModelSpec:
     """Deviation of the change in an hour of a band's phase offset."""
     centring: str = "centroid"
     """The point on which draws are aligned, since gains leave the position free."""
+    start_sky: Sequence[Sequence[float]] = ()
+    """The x, y, FWHM and flux of any Gaussians about which chains start. No density uses them."""
     law: Piece | None = None
     """None for the polynomial."""
     law_maps: Sequence[SpectralMap] = ()
@@ -144,5 +146,6 @@ class ModelSpec:
             template=tuple(Piece(**each) for each in plain.template),
             template_parameters=tuple(TemplateParameter(**p) for p in plain.template_parameters),
             total_flux=tuple(each and tuple(each) for each in plain.total_flux),
+            start_sky=tuple(map(tuple, plain.start_sky)),
             priors={name: Piece(**each) for name, each in dict(plain.priors).items()},
         )
