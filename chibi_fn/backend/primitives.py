@@ -10,6 +10,9 @@ from chibi_fn.backend.arrays import RECORDER, Array, HostArray, namespace
 from chibi_fn.backend.replay.fusion import gpu_product
 from chibi_fn.backend.replay.nodes import Node, call, promoted
 
+_DIRECT_PRODUCT = 10**6
+"""Beyond this many terms OpenBLAS first copies its operands, which a few rows do not repay."""
+
 
 def _on_numpy(array: Array) -> bool:
     recorder = RECORDER.get()
@@ -31,6 +34,8 @@ def matmul(a: Array, b: Array) -> Array:
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     if recorder.for_gpu:
         return gpu_product(a, b, batch)
+    if a.ndim == b.ndim == 2 and 1 < a.shape[0] <= 4 and a.shape[0] * b.size > _DIRECT_PRODUCT:
+        return matmul(a[:, None, :], b)[:, 0, :]
     return Node("matmul", (a, b), None, (*batch, a.shape[-2], b.shape[-1]), a.dtype)
 
 

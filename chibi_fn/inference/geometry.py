@@ -15,6 +15,7 @@ from chibi_fn.images.grid import Grid
 from chibi_fn.images.resample import blur
 from chibi_fn.inference.chart import Chart, to_point
 from chibi_fn.inference.colouring import Colouring
+from chibi_fn.inference.compression import Compressed, compressed
 from chibi_fn.inference.curvature import Anchors, data_probes, scalar_scales
 from chibi_fn.inference.frame import Template, fit_template
 from chibi_fn.inference.problem import Problem
@@ -31,7 +32,7 @@ DATA_SHARE = 0.2
 lighter mass then moves faster along curved valleys, which the mean curvature overstates."""
 LEAST_STIFFNESS = 2.0
 """Softer directions cost the metric more than they save."""
-MAX_RANK = 128
+MAX_RANK = 256
 PROBE_NUMBERS = 2**26
 """Bounds the memory that the probes take."""
 _IMAGE_SMOOTHING = 0.2
@@ -40,7 +41,7 @@ _IMAGE_SMOOTHING = 0.2
 
 class Geometry(NamedTuple):
     chart: Chart
-    metric: LowRank
+    metric: LowRank | Compressed
     template: Template
 
 
@@ -72,7 +73,8 @@ def fit_geometry(
     count = max(16, min(probes, PROBE_NUMBERS // posterior.size) // 16 * 16)
     pulled = data_probes(problem, anchors, random, count)
     pulled *= math.sqrt(DATA_SHARE) * base.scale
-    metric = with_curvature(base, pulled, max_rank=min(MAX_RANK, count // 2), least=LEAST_STIFFNESS)
+    dense = with_curvature(base, pulled, max_rank=min(MAX_RANK, count // 2), least=LEAST_STIFFNESS)
+    metric = compressed(base, dense, posterior.field_shape[0], posterior.shape)
     return Geometry(backend.put(chart), metric, backend.put(fit_template(image, host.beam_pixels)))
 
 
