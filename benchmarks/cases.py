@@ -12,7 +12,7 @@ _RING = _NO_TRIAL | {
     "noise": 0.02,
     "uv_min": "0.1Glambda",
     "mean_fwhm": "50uas",
-    "gain_prior": {"LM": 1.0},
+    "gain_prior": {"LM": 1.0, "*": 0.2},
     "pixel_shape": "bspline",
     "alpha_offset_prior": 0.0,
     "flux_error": 0.0,

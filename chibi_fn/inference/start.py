@@ -15,6 +15,7 @@ from chibi_fn.backend.primitives import roll_each
 from chibi_fn.inference.chart import Chart, charted_density, to_point, to_position
 from chibi_fn.inference.frame import fit_template
 from chibi_fn.inference.geometry import fit_geometry, prior_chart
+from chibi_fn.inference.guide import guided
 from chibi_fn.inference.parametric import about_best_template, search
 from chibi_fn.inference.problem import Problem
 from chibi_fn.model.posterior import Blocks, Posterior, Variables
@@ -39,6 +40,7 @@ def optimise_stage(
     host, backend, frames = problem.on_host, problem.backend, problem.on_host.no_roll(len(chains))
     roughness = SPECTRAL_ROUGHNESS[stage]
     draws = _prior_draws(host, [generator(seed, n, 0, Purpose.START) for n in chains], roughness)
+    draws = guided(host, draws)
     if positions is None:
         now = about_best_template(problem, draws, seed, chains)
     else:
@@ -87,7 +89,7 @@ def _prior_draws(host: Problem, streams: list[np.random.Generator], roughness: f
 
 def _recentred(host: Problem, positions: HostArray) -> Array:
     """With gains the optimiser leaves the source anywhere, so roll it onto the mean image."""
-    if not host.spec.gains:
+    if not host.spec.gains or host.spec.start_sky:
         return positions
     posterior = host.posterior
     means = posterior.field_prior.mean_image(posterior.variables(positions).hyper)[0] - 1

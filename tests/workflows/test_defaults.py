@@ -107,6 +107,8 @@ def test_a_station_that_is_far_off_gets_a_wide_prior():
     band = observed(JET)
     band = times(band, np.where(rows_of(band, "OV"), 0.5, 1))
     assert planned(band, **GRID).description.model.station_gain_priors == {"OV": 1.0}
+    merged = planned(band, **GRID, gain_prior={"mk": 0.4}).description.model
+    assert merged.station_gain_priors == {"MK": 0.4, "OV": 1.0}
     assert not planned(band, **GRID, gain_prior={"*": 0.2}).description.model.station_gain_priors
 
 

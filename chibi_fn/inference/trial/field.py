@@ -19,21 +19,38 @@ from chibi_fn.inference.trial.search import peaks
 FARTHEST = 256
 """Beams from the phase centre within which emission is sought."""
 _ENLARGEMENTS = 10
+_AREA_PRICE = 0.5
+"""In χ² per row, for each factor of e."""
 _NEED, _NEEDED_SHARE = (30.0, 60.0), 0.05
 _FEW, _CLOSE_FIT = 5, 0.02
 """With so few components and so little added noise, no other start is tried."""
+_POOR_NOISE, _POOR_SCALE = 0.05, 1.25
 _SPARSE = 400
 """With fewer rows there are false optima, and time to try more starts."""
 
 
 def find_source(blank: Fit, known: Fit | None = None) -> Fit:
     """The best fit from several starts. `known` is the fit to a neighbouring band."""
+    if known is not None:
+        start = _phased(blank, known.sky, known.box).but(noise=max(known.noise, 0.05))
+        return _grown(refine(start))
+    best = _best_from(_compact_starts(blank))
+    if _is_sparse(blank) and (best.noise > _POOR_NOISE or best.scale > _POOR_SCALE):
+        return min(best, _best_from(_double_starts(blank)), key=_unlikelihood)
+    return best
+
+
+def _best_from(starts: Iterator[Fit]) -> Fit:
     fits: list[Fit] = []
-    for start in _starts(blank, known):
-        fits.append(refine(start))
-        if len(fits[-1].sky.x) <= _FEW and fits[-1].noise < _CLOSE_FIT and fits[-1].scale < 1.2:
+    for fit in map(refine, starts):
+        fits.append(fit)
+        if len(fit.sky.x) <= _FEW and fit.noise < _CLOSE_FIT and fit.scale < _POOR_SCALE:
             break
     return _grown(min(fits, key=_unlikelihood))
+
+
+def _is_sparse(blank: Fit) -> bool:
+    return bool(blank.prior.any()) and len(blank.track.band) < _SPARSE
 
 
 def loosened(fit: Fit) -> Fit:
@@ -60,37 +77,41 @@ def blank_fit(track: Track, prior: HostArray, scale_limits: tuple[float, float])
 
 
 def _unlikelihood(fit: Fit) -> float:
-    """Compares fits that have reached different noise."""
+    """Compares fits that have reached different noise. A wider one must be very much better."""
     freedom = (1 - fit.linear.leverage).reshape(2, -1).sum(axis=0)
-    return fit.cost + 2 * float(freedom @ np.log(fit.sigma / fit.track.band.sigma))
+    noise = 2 * float(freedom @ np.log(fit.sigma / fit.track.band.sigma))
+    area = math.log(math.prod(fit.box.sides) / fit.track.beam**2)
+    return fit.cost + noise + _AREA_PRICE * len(freedom) * area
 
 
-def _starts(blank: Fit, known: Fit | None) -> Iterator[Fit]:
-    def phased(sky: Components, box: Box) -> Fit:
-        fit = _in_box(replace(blank, sky=sky), box)
-        return fit.but(gains=fit.track.phased_to(fit.model, fit.sigma)) if has_gains else fit
+def _phased(blank: Fit, sky: Components, box: Box) -> Fit:
+    fit = _in_box(replace(blank, sky=sky), box)
+    return fit.but(gains=fit.track.phased_to(fit.model, fit.sigma)) if fit.prior.any() else fit
 
-    has_gains, blob = blank.prior.any(), blank.sky
-    if known is not None:
-        yield phased(known.sky, known.box).but(noise=max(known.noise, 0.05))
-        return
+
+def _compact_starts(blank: Fit) -> Iterator[Fit]:
+    """First with the data's own phases, which may be calibrated."""
+    blob = blank.sky
     peak = _brightest(blank.track, blob.fwhm[0])
     box = Box.around(peak.x, peak.y, blank.box.east)
     yield replace(blank, sky=peak._replace(flux=blob.flux), box=box)
-    if has_gains:
-        yield phased(blob, blank.box)
-    if has_gains and len(blank.track.band) < _SPARSE:
-        yield from (phased(_lopsided(blob, turn * np.pi / 3), blank.box) for turn in range(6))
+    if blank.prior.any():
+        yield _phased(blank, blob, blank.box)
+    for turn in range(6 * _is_sparse(blank)):
+        yield _phased(blank, _pair(blob, 0.4 * blob.fwhm[0], turn * np.pi / 3), blank.box)
 
 
-def _lopsided(blob: Components, angle: float) -> Components:
-    offsets = blob.fwhm * np.array([0.4, -0.4])
-    return Components(
-        offsets * np.cos(angle),
-        offsets * np.sin(angle),
-        np.tile(blob.fwhm / 2, 2),
-        blob.flux * [0.6, 0.4],
-    )
+def _double_starts(blank: Fit) -> Iterator[Fit]:
+    beam = blank.track.beam
+    for turn in range(4):
+        pair = _pair(blank.sky, max(0.8 * blank.sky.fwhm[0], beam), turn * np.pi / 4)
+        yield _phased(blank, pair, pair.extent(beam).beside(blank.box))
+
+
+def _pair(blob: Components, offset: float, angle: float) -> Components:
+    """Two unequal halves of `blob`, on either side of it."""
+    x, y = np.outer([np.cos(angle), np.sin(angle)], [offset, -offset])
+    return Components(x, y, np.tile(blob.fwhm / 2, 2), blob.flux * [0.6, 0.4])
 
 
 def _brightest(track: Track, fwhm: float) -> Components:

@@ -175,7 +175,8 @@ def _with_matching_noise(fit: Fit) -> Fit:
     freedom *= (len(freedom) - fit.fitted) / freedom.sum()
     thermal = (fit.scale * band.sigma / fit.sigma) ** 2
     # A weak row's amplitude is its noise, so a share of it would pass for any noise at all.
-    is_strong = np.abs(band.visibility) > _STRONG * fit.scale * band.sigma
+    is_free = fit.scale_limits[0] < fit.scale_limits[1]
+    is_strong = np.abs(fit.model if is_free else band.visibility) > _STRONG * fit.scale * band.sigma
     shares = np.tile([thermal, (1 - thermal) * is_strong], 2)
     ratios = (shares @ fit.linear.residual**2) / (shares @ freedom + [1e-9, 0.1])
     of_scale, of_noise = np.sqrt(ratios.clip(0.1, 4))

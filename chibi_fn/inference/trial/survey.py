@@ -13,7 +13,7 @@ from chibi_fn.data.observation import Observation
 from chibi_fn.data.segments import segment_index
 from chibi_fn.inference.trial import reading
 from chibi_fn.inference.trial.calibration import Track
-from chibi_fn.inference.trial.components import Box
+from chibi_fn.inference.trial.components import Box, Components
 from chibi_fn.inference.trial.field import blank_fit, find_source, loosened, trimmed
 from chibi_fn.inference.trial.fit import GAIN_PRIOR, Fit, gain_spread, refine
 from chibi_fn.inference.trial.reading import Centre
@@ -72,13 +72,14 @@ class Survey:
         return [fits[number] for number in sorted(fits)]
 
     def _track(self, band: Observation) -> Track:
-        if not self.has_gains:
-            band = band.take(np.arange(0, len(band), math.ceil(len(band) / MOST_ROWS)))
-            return Track(band, np.zeros(len(band), int))
-        segment = segment_index(band)
+        """Of some of the scans, and of some rows of those, if there are too many."""
+        segment = segment_index(band) if self.has_gains else np.zeros(len(band), int)
         every = max(min(math.ceil(len(band) / MOST_ROWS), segment.max() // _FEWEST_SEGMENTS), 1)
         rows = np.flatnonzero(segment % every == 0)
-        rows = rows[:: math.ceil(len(rows) / MOST_ROWS)]
+        if len(rows) > MOST_ROWS:
+            # The shortest baselines are few, and say the most about the source's extent.
+            shortest = rows[np.argsort(band.baseline_length[rows], kind="stable")[: MOST_ROWS // 3]]
+            rows = np.union1d(shortest, rows[:: math.ceil(1.5 * len(rows) / MOST_ROWS)])
         return Track(band.take(rows), np.unique(segment[rows], return_inverse=True)[1])
 
     @cached_property
@@ -145,6 +146,11 @@ class Survey:
                 del sizes[0]
         return sizes[0]
 
+    def sky(self, frequency: float) -> Components:
+        """Of the nearest band, about `origin`."""
+        fit = min(self.tight, key=lambda each: abs(each.track.band.band_frequency - frequency))
+        return fit.sky.moved(-self.origin[0], -self.origin[1])
+
     def flux(self, frequency: float) -> float:
         known = np.log([(fit.track.band.band_frequency, fit.sky.flux.sum()) for fit in self.tight])
         return float(np.exp(np.interp(math.log(frequency), *known.T)))
@@ -173,7 +179,7 @@ class Survey:
         """What averages so long add to the reduced χ² of the worst band."""
         errors = []
         for number, fit, noise in zip(self._fitted, self.tight, self.noise, strict=True):
-            sky, band = fit.sky.moved(-self.origin[0], -self.origin[1]), self.bands[number]
+            sky, band = self.sky(fit.track.band.band_frequency), self.bands[number]
             scan = segment_index(band)
             band = band.take(scan % math.ceil(len(band) / 20_000) == 0)
             rows = average(replace(band, visibility=sky.visibility(band.u, band.v)), interval)

@@ -1,7 +1,9 @@
 """The flux, the mean image, the centring and the gain priors."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+
+import numpy as np
 
 from chibi_fn.data.observation import Observation
 from chibi_fn.images.grid import Grid
@@ -13,9 +15,11 @@ from chibi_fn.workflows.defaults.grid import angle_text
 from chibi_fn.workflows.options import ImagingOptions, positive
 
 ALL_STATIONS = "*"
-FLUX_PRIOR = 0.25
+FLUX_PRIOR = 0.15
 """Wider lets the field fill with smooth flux that no baseline sees."""
 WIDE_GAIN_PRIORS = (0.5, 1.0)
+FAR, FAR_SHARE = 2.5, 0.1
+"""Chains need a guide to so large a share of the flux, so many mean FWHMs from the centre."""
 
 
 def choose_model(
@@ -31,13 +35,15 @@ def choose_model(
         reference = positive(units.frequency(options.ref_freq, "ref_freq"), "ref_freq")
     flux, flux_prior = _flux(survey, reference, options, notes)
     widths = {name.strip().upper(): width for name, width in options.gain_prior.items()}
-    widths = widths or _wide_gain_priors(survey, notes)
+    if options.gains and ALL_STATIONS not in widths:
+        widths |= _wide_gain_priors(survey, widths, notes)
     stations = sorted({name for band in bands for name in band.stations})
+    mean_fwhm = _mean_fwhm(survey, grid, options, notes)
     return ModelSpec(
         grid,
         reference,
         flux,
-        _mean_fwhm(survey, grid, options, notes),
+        mean_fwhm,
         flux_prior=flux_prior,
         order=int(
             frequencies[-1] > 1.001 * frequencies[0] if options.order is None else options.order
@@ -50,6 +56,7 @@ def choose_model(
         station_gain_priors={n: widths[n.upper()] for n in stations if n.upper() in widths},
         flux_error=options.flux_error,
         centring=options.centring or _centring(survey, notes),
+        start_sky=_start_sky(survey, reference, mean_fwhm, options, notes),
     )
 
 
@@ -64,19 +71,21 @@ def _flux(
     return flux, prior
 
 
-def _wide_gain_priors(survey: Survey, notes: list[str]) -> dict[str, float]:
+def _wide_gain_priors(survey: Survey, given: Collection[str], notes: list[str]) -> dict[str, float]:
     """For the stations whose trial gains spread wider than the usual prior."""
-    if not survey.has_gains:
-        return {}
     narrow, wide = WIDE_GAIN_PRIORS
-    spreads = {n: each for n, each in survey.gain_spreads.items() if each > ModelSpec.gain_prior}
+    spreads = {
+        n: each
+        for n, each in survey.gain_spreads.items()
+        if each > ModelSpec.gain_prior and n.upper() not in given
+    }
     widths = {name: narrow if each < 0.7 * narrow else wide for name, each in spreads.items()}
     for name, width in sorted(widths.items()):
         notes.append(
             f"gain_prior {name}={width:g}: its gains in a trial fit are typically off by a factor "
             f"of {math.exp(spreads[name]):.2g}"
         )
-    if not widths:
+    if not (widths or given):
         notes.append(f"gain_prior {ModelSpec.gain_prior}: no station needed more in a trial fit")
     return {name.upper(): width for name, width in widths.items()}
 
@@ -106,3 +115,17 @@ def _centring(survey: Survey, notes: list[str]) -> str:
     if survey.has_gains:
         notes.append("centring centroid: no core stands out in the trial")
     return "centroid"
+
+
+def _start_sky(
+    survey: Survey, reference: float, mean_fwhm: float, options: ImagingOptions, notes: list[str]
+) -> tuple[tuple[float, ...], ...]:
+    """Only where it is needed, since chains that start alike say less about other modes."""
+    if options.mean_fwhm is not None or options.template or options.mean_image or not options.gains:
+        return ()
+    sky = survey.sky(reference)
+    share = np.average(np.hypot(sky.x, sky.y) > FAR * mean_fwhm, weights=sky.flux)
+    if share < FAR_SHARE:
+        return ()
+    notes.append(f"start about the trial's source: {share:.0%} of it lies far from the mean image")
+    return tuple(map(tuple, np.transpose(sky).tolist()))
