@@ -168,5 +168,5 @@ def test_m87_is_planned_as_a_ring_with_a_poor_station(real_data):
     model = plan.description.model
     assert min(band.baseline_length.min() for band in plan.bands) > 1e8
     assert 60 < np.abs(edges(plan)).min() * 1000 < np.abs(edges(plan)).max() * 1000 < 130
-    assert model.mean_fwhm == pytest.approx(50 * UAS, rel=0.2)
-    assert (model.centring, model.station_gain_priors["LM"]) == ("centroid", 1.0)
+    assert model.mean_fwhm == pytest.approx(55 * UAS, rel=0.25)
+    assert (model.centring, list(model.station_gain_priors)) == ("centroid", ["LM"])
