@@ -3,7 +3,6 @@
 Sparse data are fitted as well by scattered specks as by the true source, unless they are confined.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -56,13 +55,12 @@ def _is_sparse(blank: Fit) -> bool:
 def loosened(fit: Fit) -> Fit:
     """With room around its components, and fainter ones allowed."""
     box = fit.box.beside(fit.sky.extent(fit.track.beam / 2))
-    return refine(fit.but(box=box, least_gain=Fit.least_gain, damping=0.01))
+    return refine(fit.but(box=box, least_gain=max(Fit.least_gain, fit.log_places), damping=0.01))
 
 
 def _in_box(fit: Fit, box: Box) -> Fit:
-    # Among more places, noise alone makes higher peaks.
-    places = max(math.prod(box.sides) / fit.track.beam**2, 1)
-    return fit.but(box=box, least_gain=max(Fit.least_gain, 2 * math.log(places)))
+    fit = fit.but(box=box)
+    return fit.but(least_gain=max(Fit.least_gain, 2 * fit.log_places))
 
 
 def blank_fit(track: Track, prior: HostArray, scale_limits: tuple[float, float]) -> Fit:
@@ -80,8 +78,7 @@ def _unlikelihood(fit: Fit) -> float:
     """Compares fits that have reached different noise. A wider one must be very much better."""
     freedom = (1 - fit.linear.leverage).reshape(2, -1).sum(axis=0)
     noise = 2 * float(freedom @ np.log(fit.sigma / fit.track.band.sigma))
-    area = math.log(math.prod(fit.box.sides) / fit.track.beam**2)
-    return fit.cost + noise + _AREA_PRICE * len(freedom) * area
+    return fit.cost + noise + _AREA_PRICE * len(freedom) * fit.log_places
 
 
 def _phased(blank: Fit, sky: Components, box: Box) -> Fit:

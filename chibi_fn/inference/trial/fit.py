@@ -1,5 +1,6 @@
 """The fit: components are added, fluxes and gains are solved, and added noise falls to match."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,8 +14,6 @@ from chibi_fn.inference.trial.search import neighbours, peaks, stand_ins
 
 FINEST = 8
 """Lattice points to a beam."""
-NUMBERS_PER_COMPONENT = 2.0
-"""How much of the data's freedom each takes up, with its place chosen too."""
 SMOOTH = 1.8
 """The FWHM in pixels from which a grid can draw a Gaussian anywhere."""
 GAIN_PRIOR = 0.2
@@ -60,9 +59,15 @@ class Fit:
         return float(np.sum(self.linear.residual**2))
 
     @property
+    def log_places(self) -> float:
+        """Among more places to choose from, a component fits more of the noise."""
+        return math.log(max(math.prod(self.box.sides) / self.track.beam**2, 1))
+
+    @property
     def fitted(self) -> float:
         """How many of the data's numbers the sky and the gains take up."""
-        taken = float(self.linear.leverage.sum()) + NUMBERS_PER_COMPONENT * len(self.sky.x)
+        each = max(2.0, self.log_places / 2)
+        taken = float(self.linear.leverage.sum()) + each * len(self.sky.x)
         return min(taken, 0.9 * len(self.linear.residual))
 
     @property
