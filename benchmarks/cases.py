@@ -32,17 +32,11 @@ CASES = {
     "hltau": (
         "formats/HLTau*.uvfits",
         _NO_TRIAL
-        | {
-            "fov": "2.4arcsec",
-            "pixels": 512,
-            "average": "none",
-            "gains": False,
-            "uv_min": "0lambda",
-        }
-        | {"flux": 0.8, "flux_prior": 1.0, "noise": 0.01, "mean_fwhm": "1.2arcsec"}
-        | {"uv_min": "0lambda"},
+        | {"fov": "2.4arcsec", "pixels": 512, "average": "none", "uv_min": "0lambda"}
+        | {"gains": False, "flux": 0.8, "flux_prior": 1.0, "noise": 0.01, "mean_fwhm": "1.2arcsec"},
     ),
 }
+TIMED_CASES = ("ring48", "ring64", "jet", "paper", "large", "hltau")
 
 
 def files_of(case, data):
@@ -52,5 +46,5 @@ def files_of(case, data):
     return files
 
 
-def plan_of(case, data):
-    return make_plan(files_of(case, data), ImagingOptions(**CASES[case][1]))
+def plan_of(case, data, **options):
+    return make_plan(files_of(case, data), ImagingOptions(**CASES[case][1] | options))

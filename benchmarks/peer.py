@@ -11,6 +11,8 @@ from chibi_fn.inference.quantities import quantities
 from chibi_fn.model.gain_layout import gain_sites
 
 jax.config.update("jax_enable_x64", True)
+# A GPU would otherwise round products to three digits, which the data would see.
+jax.config.update("jax_default_matmul_precision", "highest")
 
 FINUFFT_TOLERANCES = {"float32": 1e-4, "float64": 1e-7}
 """In float32 it refuses our 1e-5 on large grids."""

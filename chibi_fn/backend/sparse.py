@@ -18,9 +18,14 @@ def sparse_product(matrix: Any, backend: Backend) -> Callable[[Array], Array]:
     """The function `x[..., columns] -> y[..., rows]` for a real SciPy sparse `matrix`."""
     matrix = scipy.sparse.csr_array(matrix, dtype=backend.precision)
     if backend.xp is NUMPY:
-        # SciPy loops over the compressed axis, so compress the shorter one.
-        return _SciPyProduct(matrix if matrix.shape[0] <= matrix.shape[1] else matrix.tocsc())
+        # SciPy loops over the compressed axis, and pays for each change in the length of a run.
+        forms = (matrix, matrix.tocsc())
+        return _SciPyProduct(min(forms, key=_loop_cost))
     return gathered_product(matrix, backend)
+
+
+def _loop_cost(matrix: Any) -> int:
+    return len(matrix.indptr) + 8 * int(np.count_nonzero(np.diff(matrix.indptr, 2)))
 
 
 class _SciPyProduct:

@@ -11,7 +11,7 @@ from chibi_fn.inference.chart import Chart, charted_density
 from chibi_fn.inference.problem import Problem
 from chibi_fn.model.posterior import Posterior, Variables
 
-_NUDGE = 0.05
+_NUDGE = 0.02
 _NUMBERS_AT_ONCE = 2**16
 
 
@@ -28,8 +28,11 @@ class Anchors(NamedTuple):
         return self.points[which], self.frames[which]
 
 
-def scalar_scales(posterior: Posterior, anchors: Anchors) -> HostArray:
-    """Each scalar's deviation under the prior, given all else: from differences of the gradient."""
+def scalar_scales(posterior: Posterior, anchors: Anchors, *, hold_prior: bool) -> HostArray:
+    """Each scalar's deviation under the prior, given all else: from differences of the gradient.
+
+    With `hold_prior`, those of σ, ρ and the floor are zero.
+    """
     point, frame = anchors.rows(-1 - np.arange(min(4, len(anchors.points))))
     blocks = posterior.split(point)
 
@@ -43,9 +46,15 @@ def scalar_scales(posterior: Posterior, anchors: Anchors) -> HostArray:
         _, whole = charted_density(posterior, prior, moved, anchors.chart, frame)
         return np.asarray(posterior.split(whole).scalars.mean(axis=0))
 
-    falls = [gradient(-step) - gradient(step) for step in _NUDGE * np.eye(posterior.scalars.size)]
-    scale: HostArray = np.maximum(np.abs(np.diag(falls)) / (2 * _NUDGE), 1.0) ** -0.5
-    return scale
+    scalars = posterior.scalars
+    place = np.flatnonzero(scalars.is_free)
+    of_prior = place < scalars.spans.log_flux.start
+    coupled = of_prior | np.isin(place, np.r_[scalars.spans.template])
+    # The others meet only in the data, so one change serves them all.
+    changes = [~coupled, *np.eye(len(place))[coupled & ~(of_prior & hold_prior)]]
+    before = gradient(np.zeros(len(place)))
+    falls = sum(each * (before - gradient(_NUDGE * each)) for each in changes) / _NUDGE
+    return np.where(of_prior & hold_prior, 0.0, np.maximum(np.abs(falls), 1.0) ** -0.5)
 
 
 def data_probes(

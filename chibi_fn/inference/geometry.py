@@ -65,9 +65,7 @@ def fit_geometry(
     chart = host.backend.put(chart)
     anchors = Anchors(to_point(posterior, positions, chart, frames), frames, chart)
 
-    scales = scalar_scales(posterior, anchors)
-    if hold_prior:
-        scales[: posterior.scalars.is_free[: posterior.scalars.spans.log_flux.start].sum()] = 0
+    scales = scalar_scales(posterior, anchors, hold_prior=hold_prior)
     ones = posterior.split(np.ones(posterior.size))
     base = backend.put(Diagonal(ones._replace(scalars=scales).join()))
     count = max(16, min(probes, PROBE_NUMBERS // posterior.size) // 16 * 16)

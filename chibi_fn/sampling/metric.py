@@ -1,5 +1,6 @@
 """Metrics for NUTS and the optimiser, and their estimation on the host."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from chibi_fn.backend import Array, Backend, HostArray, backend_of, matmul, namespace, to_host
 from chibi_fn.sampling.integrator import Metric
 
-_RANK_STEP = 8
+_RANK_STEP, _COLUMNS_AT_ONCE = 8, 4096
 
 
 class Diagonal(NamedTuple):
@@ -46,8 +47,13 @@ def with_curvature(base: Metric, probes: Array, *, max_rank: int, least: float) 
     Only directions that it stiffens by a factor over `least` are kept, in a round number.
     """
     xp, backend, count = namespace(probes), backend_of(probes), probes.shape[0]
-    precise = xp.astype(probes, xp.float64)
-    gram = to_host(precise @ precise.mT) / count
+
+    def precise_blocks() -> Iterator[Array]:
+        for first in range(0, probes.shape[1], _COLUMNS_AT_ONCE):
+            last = min(first + _COLUMNS_AT_ONCE, probes.shape[1])
+            yield xp.astype(probes[:, first:last], xp.float64)
+
+    gram = to_host(sum(each @ each.mT for each in precise_blocks())) / count
     curvature, weights = (each[..., ::-1] for each in np.linalg.eigh(gram))
     wanted = _RANK_STEP * max(1, round(np.count_nonzero(1 + curvature > least) / _RANK_STEP))
     rank = max(1, min(wanted, max_rank, int(np.count_nonzero(curvature > 1e-9 * curvature[0]))))
@@ -55,7 +61,9 @@ def with_curvature(base: Metric, probes: Array, *, max_rank: int, least: float) 
     mixing = Backend(xp, "float64", backend.device).asarray(
         (weights[:, :rank] / np.sqrt(count * curvature)).T
     )
-    directions = xp.astype(mixing @ precise, probes.dtype)
+    directions = xp.concat(
+        [xp.astype(mixing @ each, probes.dtype) for each in precise_blocks()], axis=1
+    )
     return LowRank(base, directions, backend.asarray((1 + curvature) ** -0.5 - 1))
 
 

@@ -87,7 +87,9 @@ class HostProgram:
         elif node.op == "reduce":
             yield _reduction(node.detail, args[0], out)
         elif node.op == "matmul":
-            yield np.matmul, (*args, out)
+            pairs = zip(node.args, args, strict=True)
+            laid_out = [np.ascontiguousarray(a) if n in self._fixed else a for n, a in pairs]
+            yield np.matmul, (*laid_out, out)
         elif node.op == "call":
             function, options = node.detail
             yield partial(function, out=out, **dict(options)), tuple(args)

@@ -117,7 +117,14 @@ def elementwise(name: str, *items: Any) -> Node:
     dtype = getattr(np, name)(*(np.ones(0, each.dtype) for each in args)).dtype
     if dtype.kind == "f" and args[-1].dtype.kind in "biu":
         args = [convert(each, dtype) for each in args]
-    return Node("map", args, name, np.broadcast_shapes(*(each.shape for each in args)), dtype)
+    shape = np.broadcast_shapes(*(each.shape for each in args))
+    if name == "add" and any(map(_is_zero, args)):
+        return broadcast(args[_is_zero(args[0])], shape)
+    return Node("map", args, name, shape, dtype)
+
+
+def _is_zero(node: Node) -> bool:
+    return _is_zero(node.args[0]) if node.is_view else node.op == "number" and not node.value
 
 
 def call(function: Callable[..., Any], *arrays: Any, **options: Any) -> Node:

@@ -106,37 +106,38 @@ class GriddedTransform:
     cell_of_patch: Array
     patches_to_cells: Callable[[Array], Array]
     kernel_y: Array
-    """[groups, patch, slots], zero in empty slots."""
+    """[groups, 1, patch, slots], zero in empty slots."""
     kernel_x: Array
+    """[groups, patch, slots]"""
+    turned_kernel_x: Array
+    """Its transpose, stored, since small products are twice as fast without one."""
     slot_of_visibility: Array
+    """[2 × visibilities]: where the real parts are, then the imaginary ones."""
     visibility_of_slot: Array
     units: Array
     """[2, visibilities]: what the interpolated real and imaginary parts are multiplied by."""
 
     def forward(self, image: Array) -> Array:
         xp = namespace(image)
-        batch, (groups, patch, _) = image.shape[:-2], self.kernel_x.shape
-        cells = xp.reshape(self.spectrum.forward(image), (*batch, 1, -1))
-        near = _split(xp.take(cells, self.cell_of_patch, axis=-1))
-        rows = matmul(xp.reshape(near, (*batch, 2, groups, patch, patch)), self.kernel_x)
-        slots = xp.reshape(sum_of_products(rows, self.kernel_y, axis=-2), (*batch, 2, -1))
-        terms = xp.take(slots, self.slot_of_visibility, axis=-1) * self.units
-        return terms[..., 0, :] + terms[..., 1, :]
+        batch, (groups, patch, slots) = image.shape[:-2], self.kernel_x.shape
+        cells = xp.reshape(self.spectrum.forward(image), (*batch, -1))
+        near = xp.reshape(xp.take(cells, self.cell_of_patch, axis=-1), (*batch, groups, patch, -1))
+        rows = matmul(xp.concat((xp.real(near), xp.imag(near)), axis=-2), self.kernel_x)
+        rows = xp.reshape(rows, (*batch, groups, 2, patch, slots))
+        parts = xp.reshape(sum_of_products(rows, self.kernel_y, axis=-2), (*batch, -1))
+        terms = xp.reshape(xp.take(parts, self.slot_of_visibility, axis=-1), (*batch, 2, -1))
+        return terms[..., 0, :] * self.units[0, :] + terms[..., 1, :] * self.units[1, :]
 
     def adjoint(self, visibility: Array) -> Array:
         xp = namespace(visibility)
         batch, (groups, _, slots) = visibility.shape[:-1], self.kernel_x.shape
         parts = xp.real(xp.conj(visibility)[..., None, :] * self.units)
-        filled = xp.take(parts, self.visibility_of_slot, axis=-1)
-        rows = xp.reshape(filled, (*batch, 2, groups, 1, slots)) * self.kernel_y
-        near = xp.reshape(matmul(rows, self.kernel_x.mT), (*batch, 2, -1))
-        planes = xp.reshape(self.patches_to_cells(near), (*batch, 2, self.spectrum.padded[0], -1))
+        filled = xp.take(xp.reshape(parts, (*batch, -1)), self.visibility_of_slot, axis=-1)
+        rows = xp.reshape(filled, (*batch, groups, 2, 1, slots)) * self.kernel_y
+        near = matmul(xp.reshape(rows, (*batch, groups, -1, slots)), self.turned_kernel_x)
+        planes = self.patches_to_cells(xp.reshape(near, (*batch, -1)))
+        planes = xp.reshape(planes, (*batch, 2, self.spectrum.padded[0], -1))
         return self.spectrum.adjoint(planes[..., 0, :, :] + 1j * planes[..., 1, :, :])
-
-
-def _split(values: Array) -> Array:
-    xp = namespace(values)
-    return xp.concat((xp.real(values), xp.imag(values)), axis=-2)
 
 
 class _Layout(NamedTuple):
@@ -204,15 +205,21 @@ def plan(
     margin = max(0, -int(cell_x.min()))
     spectrum = _plan_spectrum(shape, layout, margin, max(int(cell_x.max()), margin) + 1, on)
     stride = margin + spectrum.columns
-    flat = (cell_y[:, :, None] % layout.padded[0] * stride + cell_x[:, None, :] + margin).ravel()
+    flat = cell_y[:, :, None] % layout.padded[0] * stride + cell_x[:, None, :] + margin
+    cells, part = layout.padded[0] * stride, np.arange(2)[:, None]
+    targets = (flat.reshape(len(flat), 1, -1) + cells * part).ravel()
     scatter = scipy.sparse.coo_array(
-        (np.ones(flat.size), (flat, np.arange(flat.size))), (layout.padded[0] * stride, flat.size)
+        (np.ones(targets.size), (targets, np.arange(targets.size))), (2 * cells, targets.size)
     )
     # The FFT's origin is a pixel, half a pixel from the middle of an even axis.
     phase = np.exp(1j * np.pi * (along_y * (1 - shape[0] % 2) + along_x * (1 - shape[1] % 2)))
     units = np.stack([phase, np.where(layout.mirrored, -1j, 1j) * phase])
-    tables = on.put((kernel_y, kernel_x, slot, member.ravel(), units))
-    return GriddedTransform(spectrum, on.asarray(flat), sparse_product(scatter, on), *tables)
+    place = (slot + (slot // slots + part) * slots).ravel()
+    source = (member[:, None, :] + len(slot) * part).ravel()
+    tables = on.put((kernel_y[:, None], kernel_x, kernel_x.mT, place, source, units))
+    return GriddedTransform(
+        spectrum, on.asarray(flat.ravel()), sparse_product(scatter, on), *tables
+    )
 
 
 def _fill_slots(keys: HostArray, slots: int) -> tuple[HostArray, HostArray, HostArray]:
