@@ -31,6 +31,8 @@ class SpectralMap:
 
     def __post_init__(self) -> None:
         require_plain_name(self.name)
+        if not (self.unit.isascii() and self.unit.isprintable()):
+            raise ValueError(f"a unit goes into FITS headers, so it is ASCII, not {self.unit!r}")
         require_positive(scale=self.scale)
         if self.logarithmic:
             require_positive(**{self.name: self.typical})

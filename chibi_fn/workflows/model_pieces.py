@@ -24,6 +24,7 @@ from chibi_fn.workflows.piece_text import parse_piece
 from chibi_fn.workflows.template_choice import with_template
 
 MAX_LAW_MAPS = 25
+_LAW_UNITS = {"turnover": "Hz", "temperature": "K", "fwhm": "km/s", "contrast": ""}
 _UNSEEN = 1e-15
 _LAST_SEEN = 3.0
 """A baseline sees the large-scale component while its ln V has fallen by less than this."""
@@ -45,6 +46,8 @@ def _with_law(spec: ModelSpec, bands: Sequence[Observation], options: ImagingOpt
     if options.order is not None:
         raise ChibiError("order is that of the polynomial: give either order or law")
     piece = parse_piece(options.law)
+    if piece.name in LAWS.built_in:
+        piece = parse_piece(options.law, by_key=_LAW_UNITS)
     maps = tuple(LAWS.make(piece, spec.reference_frequency).maps)
     if not 0 < len(maps) <= MAX_LAW_MAPS:
         raise ChibiError(f"a law has 1 to {MAX_LAW_MAPS} maps, not {len(maps)}")

@@ -1,6 +1,7 @@
 """A piece of the model from text: `NAME:VALUE,KEY=VALUE`."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -12,13 +13,14 @@ PLAIN_UNITS = ("Hz", "rad", "K", "km/s", "Jy")
 """Those in which a factory receives an argument that has a unit."""
 
 
-def parse_piece(text: str, unit: str | None = None) -> Piece:
-    """With a `unit`, an argument that has one is converted to it."""
+def parse_piece(text: str, unit: str | None = None, by_key: Mapping[str, str] = {}) -> Piece:
+    """An argument with a unit is converted to that of its key, or `unit`, or else a plain one."""
     name, _, rest = text.partition(":")
     piece = Piece(name.strip().lower().replace("_", "-"))
     for part in filter(str.strip, rest.replace(":", ",").split(",")):
         key, _, value = (each.strip() for each in part.rpartition("="))
-        parsed = _value(value, PLAIN_UNITS if unit is None else (unit,), piece.name)
+        own = by_key.get(key, unit)
+        parsed = _value(value, PLAIN_UNITS if own is None else (own,), piece.name)
         if key:
             piece.keywords[key.replace("-", "_")] = parsed
         else:

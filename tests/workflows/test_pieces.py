@@ -175,6 +175,7 @@ def test_the_command_line_gives_the_same_model():
         ({"law": "self-absorbed:peak=3GHz"}, "unexpected keyword"),
         ({"law": "self-absorbed:turnover=3kg"}, "cannot take '3kg'"),
         ({"law": "self-absorbed:turnover=15"}, "needs its unit"),
+        ({"law": "lines:200GHz,fwhm=20kHz"}, "no unit or km/s"),
         ({"law": "lines:230GHz"}, "give frequencies and a width"),
         ({"law": "lines:100GHz,fwhm=5km/s"}, "no band sees line1_contrast"),
         ({"law": "wrong-slope"}, "slope by index is not the derivative"),
