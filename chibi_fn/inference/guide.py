@@ -4,6 +4,7 @@ From the prior alone the optimiser finds only the core: a distant knot starts to
 """
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from chibi_fn.backend import HostArray
 from chibi_fn.inference.problem import Problem
@@ -21,5 +22,7 @@ def guided(host: Problem, draws: HostArray) -> HostArray:
     image = np.stack([sky.brightness(grid.x, y, blur) for y in grid.y[:, None]]).ravel()
     fields, hyper, _ = posterior.variables(draws)
     fields = posterior.field_prior.less_mean(fields, posterior.field_prior.mean_image(hyper)[0])
-    fields[:, 0] += np.log1p(image / image.mean() / _FLOOR)
-    return posterior.split(draws)._replace(fields=fields).join()
+    # The draws' broad swells would brighten one knot over another, until the two changed roles.
+    swells = gaussian_filter(fields[:, 0].reshape(-1, *grid.shape), host.beam_pixels, axes=(1, 2))
+    fields[:, 0] += np.log1p(image / image.mean() / _FLOOR) - swells.reshape(len(fields), -1)
+    return np.asarray(posterior.split(draws)._replace(fields=fields).join())

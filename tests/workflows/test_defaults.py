@@ -8,9 +8,12 @@ import pytest
 import chibi_fn
 from benchmarks.cases import CASES, plan_of
 from chibi_fn import ChibiError, Observation
+from chibi_fn.backend import Backend
 from chibi_fn.data.scatter import coherence, noise_scale
 from chibi_fn.data.segments import segment_index
 from chibi_fn.images.grid import MAS, UAS
+from chibi_fn.inference.problem import Problem
+from chibi_fn.inference.start import optimise_stage
 from chibi_fn.workflows.options import ImagingOptions
 from chibi_fn.workflows.plan import make_plan
 from tests.workflows.jets import CORE, JET, noise, observed, rows_of, times
@@ -137,6 +140,24 @@ def test_data_with_no_compact_source_are_refused():
         planned(replace(band, visibility=noise(band, 3)), noise_scale=1)
     with pytest.raises(ChibiError, match="nothing to image"):
         planned(times(band, 0))
+    with pytest.raises(ChibiError, match="zero length"):
+        planned(replace(band, u=0 * band.u, v=0 * band.v))
+
+
+def test_a_failed_trial_does_not_hide_a_wrong_model_behind_noise():
+    with pytest.raises(ChibiError, match="leave out --no-gains"):
+        planned(observed(JET), gains=False)
+    plan = planned(observed(JET), gains=False, **GRID)
+    assert (chosen(plan, "noise"), chosen(plan, "noise_scale")) == ("0.01", "1")
+
+
+def test_a_distant_knot_is_there_from_the_start():
+    plan = planned(observed([CORE, (0.0, -20.0, 2.0, 0.7)], scans=4))
+    problem = Problem.of(plan.bands, plan.segments, plan.description.model, Backend())
+    images = problem.unit_image(optimise_stage(problem, None, 0, seed=0, chains=range(6)))
+    shares = images[:, np.abs(problem.spec.grid.y / MAS + 20) < 3].sum(axis=(1, 2))
+    assert shares == pytest.approx([0.4] * 6, abs=0.1)
+    assert np.abs(images[0] - images[1]).sum() > 0.2, "each chain has a start of its own"
 
 
 def test_a_given_centre_or_pixel_count_is_kept():

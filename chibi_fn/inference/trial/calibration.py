@@ -39,7 +39,8 @@ class Track:
     @cached_property
     def sites(self) -> HostArray:
         """`[2, rows]`: each row's two places among the segments and stations."""
-        return self.segment * self.shape[2] + np.stack([self.band.station1, self.band.station2])
+        ends = np.stack([self.band.station1, self.band.station2])
+        return np.asarray(self.segment * self.shape[2] + ends)
 
     @cached_property
     def is_present(self) -> HostArray:

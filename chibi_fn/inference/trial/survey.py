@@ -20,6 +20,7 @@ from chibi_fn.inference.trial.reading import Centre
 
 MOST_BANDS, MOST_ROWS = 5, 2000
 PIXELS_PER_BEAM = (2.0, 2.5, 3.0, 3.6, 4.5, 6.0)
+MOST_UNEXPLAINED = 0.3
 MARGIN = 1.5
 """Beams of empty sky around the emission."""
 _ROOM = 2.5
@@ -174,6 +175,10 @@ class Survey:
             excess = np.sum(np.abs(left) ** 2 - 2 * (fit.scale_limits[0] * band.sigma) ** 2)
             shares.append(excess / np.sum(np.abs(band.visibility) ** 2))
         return float(max(shares))
+
+    @property
+    def found_source(self) -> bool:
+        return self.unexplained < MOST_UNEXPLAINED
 
     def smearing(self, interval: float | None) -> float:
         """What averages so long add to the reduced χ² of the worst band."""

@@ -13,6 +13,7 @@ from chibi_fn.data.scatter import coherence, noise_scale
 from chibi_fn.data.segments import segment_index
 from chibi_fn.data.selection import select
 from chibi_fn.errors import ChibiError
+from chibi_fn.inference.trial.reading import ALLOWED_NOISE
 from chibi_fn.inference.trial.survey import Survey
 from chibi_fn.io import units
 from chibi_fn.workflows.options import ImagingOptions, positive
@@ -22,6 +23,8 @@ INTERVALS = (None, 180.0, 120.0, 60.0, 30.0, 15.0, 0.0)
 LEAST_COHERENCE = 0.97
 MOST_SMEARING = 0.05
 """What averaging may add to reduced χ²."""
+MOST_NOISE, MOST_FURTHER_SCALE = 0.1, 2.0
+"""More would hide a wrong model from the verdict. The second is beyond a measured scatter."""
 _TRUSTED_SCATTER = (0.6, 1.1)
 """Self-calibration lowers the scatter by up to a third, and leaves the true noise as it was."""
 
@@ -32,6 +35,8 @@ def prepare_data(
     """The bands as they are to be fitted, and the survey that the other defaults are read from."""
     if not all(np.abs(band.visibility).any() for band in raw):
         raise ChibiError("every visibility of a band is zero, so there is nothing to image")
+    if not all(band.baseline_length.any() for band in raw):
+        raise ChibiError("every baseline of a band has zero length, so there is nothing to image")
     scatter = [options.noise_scale or _scatter(band) for band in raw]
     raw = [_scaled(band, each or 1.0) for band, each in zip(raw, scatter, strict=True)]
     holding = _gain_interval(raw, options, notes)
@@ -123,14 +128,19 @@ def _with_noise(
     notes: list[str],
 ) -> list[Observation]:
     noise, further = [options.noise or 0.0] * len(bands), [1.0] * len(bands)
-    if options.noise is None:
-        noise = [survey.noise[each] for each in survey.nearest]
-        further = [_rounded(survey.scales[each]) for each in survey.nearest]
+    reason = "for errors that gains cannot absorb, set by the χ² of a trial fit"
+    if options.noise is None and not survey.found_source:
+        noise, reason = [ALLOWED_NOISE] * len(bands), "a usual figure, since a trial fit failed"
+    elif options.noise is None:
+        noise = [min(survey.noise[each], MOST_NOISE) for each in survey.nearest]
+        further = [
+            _rounded(min(survey.scales[each], math.inf if seen is None else MOST_FURTHER_SCALE))
+            for each, seen in zip(survey.nearest, scatter, strict=True)
+        ]
     if options.noise_scale is None:
         scales = [(first or 1) * second for first, second in zip(scatter, further, strict=True)]
         notes.append(f"noise_scale {_per_band(scales)}: {_scale_reason(scatter, further)}")
     if options.noise is None:
-        reason = "for errors that gains cannot absorb, set by the χ² of a trial fit"
         notes.append(f"noise {_per_band(noise)}: {reason}")
     parts = zip(bands, further, noise, strict=True)
     return [add_noise(_scaled(band, scale), fraction) for band, scale, fraction in parts]

@@ -22,7 +22,6 @@ from chibi_fn.workflows.options import (
 
 FEWEST_PIXELS = 44
 """Across a square field. Fewer save no time, and draw a small source crudely."""
-MOST_UNEXPLAINED = 0.3
 _SPLINE_PIXELS = 0.5
 """Smooth pixel shapes need pixels this much smaller than points do."""
 _MOST_CURVATURE = 0.5
@@ -76,11 +75,13 @@ def _fitted_grid(
 
 
 def _emission(survey: Survey) -> Box:
-    if survey.unexplained > MOST_UNEXPLAINED:
+    if not survey.found_source:
+        uncalibrated = "If they are not self-calibrated, leave out --no-gains. "
         raise ChibiError(
             f"no compact source explains these data: a trial fit leaves {survey.unexplained:.0%} "
-            "of the signal. The emission may fill a field too wide to image, or the weights may "
-            "be far too high. To try even so, give --fov, and --noise-scale for wrong weights"
+            f"of the signal. {'' if survey.has_gains else uncalibrated}The emission may fill a "
+            "field too wide to image, some rows may be wild, or the weights may be far too high. "
+            "To try even so, give --fov, and --noise-scale for wrong weights"
         )
     return survey.box
 
