@@ -18,7 +18,7 @@ from examples.common.pictures import panels
 from examples.common.views import mean_image
 
 QUICK = {"pixels": (20, 25), "uv_max": "150Mlambda"}
-FULL = {"pixels": (64, 80)}
+FULL = {"pixels": (56, 70)}
 FIELD = {"fov": "8mas,10mas", "centre": "0mas,-2mas"}
 COMMON = Grid(161, 201, MAS / 20, MAS / 20, 0.0, -2 * MAS)
 """CLEAN's components lie on every other pixel of it."""

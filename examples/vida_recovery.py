@@ -86,7 +86,7 @@ def recover(experiment, name, image, template):
     """Image one source, and claim its features."""
     options = PAPERS_MODEL | FIELD | (QUICK if experiment.quick else FULL)
     results = experiment.image(name.strip("°"), observed(experiment, image), **options)
-    grid, draws = results.run.grid, some_draws(results, 4 if experiment.quick else 64)
+    grid, draws = results.run.grid, some_draws(results, 4 if experiment.quick else 40)
     images = np.concatenate([regrid(image[None], GRID, grid), draws])
     tables = {"VIDA": experiment.measure(chibi.fit_images, images, grid, template=template)}
     if template == "ring":

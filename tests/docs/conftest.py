@@ -32,13 +32,18 @@ def short_sampling(monkeypatch, client):
 
 
 @pytest.fixture(scope="session")
-def given_files(tmp_path_factory, client):
+def given_files(tmp_path_factory):
     """A folder of small simulated stand-ins for the reader's files."""
     folder = tmp_path_factory.mktemp("given")
-    for run, files, grid in _ring(folder), _jet(folder):
-        field = {"fov": f"{grid.nx * grid.dx / UAS}uas", "pixels": 24}
-        chibi_fn.image(files, folder / run, **field, **SHORT, scheduler=client, progress=False)
+    _ring(folder)
+    _jet(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def earlier_outputs():
+    """Where each command that has been run left its `--out`."""
+    return {}
 
 
 def _ring(folder):
@@ -52,7 +57,6 @@ def _ring(folder):
     for path, frequency in files.items():
         rows = coverage("EHT2017", frequency, schedule=Schedule(scan_every=3600.0), bandwidth=1e8)
         chibi_fn.write_uvfits(path, observe(rows, images[1], grid, seed=0, **GAIN_ERRORS))
-    return "m87.zarr", list(files), grid
 
 
 def _jet(folder):
@@ -68,4 +72,3 @@ def _jet(folder):
         rows = chibi_fn.select(rows, uv_max=2e8)
         chibi_fn.write_uvfits(path, observe(rows, image, grid, seed=0, **GAIN_ERRORS))
     chibi_fn.write_image(folder / "jet.fits", image, grid)
-    return "run.zarr", list(files), grid
