@@ -32,10 +32,10 @@ AS_SIMULATED = {
 }
 
 
-def observed(images, grid, seed, *, longest, shared=False, array=(), **gains):
-    """`longest` is the baseline in wavelengths at the higher band."""
+def observed(images, grid, seed, *, longest, drift=None, array=(), **gains):
+    """`longest` is the baseline in wavelengths at the higher band. A `drift` shares the delays."""
     bands = [empty_band(f, longest * f / FREQUENCIES[1], **dict(array)) for f in FREQUENCIES]
-    steps = {"delay_step": ModelSpec.delay_step, "drift": ModelSpec.phase_drift}
+    shared, steps = drift is not None, {"delay_step": ModelSpec.delay_step, "drift": drift}
     phases = shared_phases(bands, seed, **steps) if shared else [None, None]
     gains = {"gain_amplitude": prior.GAIN_PRIOR, "gain_phase": 0 if shared else math.inf} | gains
     return [
@@ -92,7 +92,7 @@ def closures(random):
 
 def phase_transfer(random):
     array = {"stations": 5, "scans": 8, "sigma": 0.02}
-    return trial(random, {"phase_transfer": True}, shared=True, array=array)[0]
+    return trial(random, {"phase_transfer": True}, drift=ModelSpec.phase_drift, array=array)[0]
 
 
 def correlated_amplitudes(random):

@@ -4,15 +4,20 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from chibi_fn.backend import HostArray
 from chibi_fn.data.observation import Observation
+from chibi_fn.data.selection import select
 from chibi_fn.errors import ChibiError
 from chibi_fn.io import units
 from chibi_fn.model.closure_layout import closure_set
 from chibi_fn.model.gain_layout import gain_sites
 from chibi_fn.model.phase_links import phase_links
 from chibi_fn.model.spec import ModelSpec
+from chibi_fn.workflows.defaults.grid import angle_text
 from chibi_fn.workflows.options import ImagingOptions
+from chibi_fn.workflows.preparation import intra_site_limit
 
 _DAY = 86400.0
 _QUANTITIES = {
@@ -45,6 +50,30 @@ def check_instrument_options(options: ImagingOptions) -> dict[str, float]:
             if not least <= numbers[name] <= most:
                 raise ChibiError(f"{name} must be from {limits}, not {value}")
     return numbers
+
+
+def with_intra_site_anchor(
+    bands: Sequence[Observation], options: ImagingOptions, notes: list[str]
+) -> ImagingOptions:
+    """For closures, keep the intra-site baselines that are otherwise dropped.
+
+    Without them a blur of the image is nearly the same as low gains at the outlying stations, and
+    the prior prefers the blur. They settle it, given the share of their flux that is in the field.
+    """
+    if not options.closures or options.uv_min is not None or options.large_scale is not None:
+        return options
+    bands = [select(band, exclude_stations=options.exclude_stations) for band in bands]
+    if (limit := intra_site_limit(bands)) is None:
+        return options
+    fwhm, totals = angle_text(0.5 / limit), {}
+    for band in bands:
+        if len(seen := np.abs(band.visibility[band.baseline_length < limit])):
+            totals[f"{band.band_frequency / 1e9:.6g}GHz"] = f"{np.median(seen):.3g}+-2%"
+    notes.append(f"large_scale {fwhm}: closures need the intra-site baselines, which see it")
+    if not options.total_flux:
+        listed = ", ".join(map("=".join, totals.items()))
+        notes.append(f"total_flux {listed}: the amplitudes of those baselines")
+    return replace(options, large_scale=fwhm, total_flux=options.total_flux or totals)
 
 
 def with_instrument(
@@ -86,7 +115,8 @@ def _without_flux_scale(spec: ModelSpec, options: ImagingOptions, notes: list[st
     """Closures see no band's flux. Sampling it would only add its prior's scatter to every map."""
     notes[:] = [note for note in notes if not note.startswith("gain_prior")]
     spec = replace(spec, flux_error=0.0)
-    if options.total_flux or options.flux_prior or options.flux is not None:
+    is_measured = options.total_flux and options.large_scale is None
+    if is_measured or options.flux_prior or options.flux is not None:
         return spec
     notes[:] = [note for note in notes if not note.startswith("flux ")]
     notes.append(

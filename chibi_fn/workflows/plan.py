@@ -20,7 +20,11 @@ from chibi_fn.workflows import preparation
 from chibi_fn.workflows.defaults.data import prepare_data
 from chibi_fn.workflows.defaults.grid import choose_grid
 from chibi_fn.workflows.defaults.model import ALL_STATIONS, choose_model
-from chibi_fn.workflows.instrument_options import check_instrument_options, with_instrument
+from chibi_fn.workflows.instrument_options import (
+    check_instrument_options,
+    with_instrument,
+    with_intra_site_anchor,
+)
 from chibi_fn.workflows.model_pieces import with_pieces
 from chibi_fn.workflows.options import ImagingOptions
 from chibi_fn.workflows.sampler_choice import choose_sampler
@@ -49,6 +53,7 @@ def make_plan(
     notes: list[str] = []
     raw, files = preparation.read_bands(inputs, options)
     require_stations(raw, set(options.gain_prior) - {ALL_STATIONS})
+    chosen, options = options.chosen(), with_intra_site_anchor(raw, options, notes)
     raw = preparation.select_rows(raw, options, notes)
     # Rounding depends on the number of threads, and the plan must not.
     with threadpool_limits(1):
@@ -68,7 +73,7 @@ def make_plan(
         draws=options.draws or FIRST_DRAWS,
         until_converged=options.draws is None,
         bands=[_facts(band) for band in bands],
-        options={name: _plain(value) for name, value in options.chosen().items()},
+        options={name: _plain(value) for name, value in chosen.items()},
         defaults=notes,
         inputs=files,
         versions={"chibi_fn": __version__} | {n: version(n) for n in ("numpy", "scipy", "zarr")},

@@ -69,7 +69,7 @@ def select_rows(
         None if value is None else units.baseline(value, name)
         for name, value in (("uv_min", options.uv_min), ("uv_max", options.uv_max))
     )
-    if uv_min is None and options.large_scale is None and (uv_min := _intra_site_limit(bands)):
+    if uv_min is None and options.large_scale is None and (uv_min := intra_site_limit(bands)):
         notes.append(
             f"uv_min {uv_min / 1e6:.3g}Mlambda: a wide gap parts the shorter baselines from the "
             "rest, so they see emission far outside the field"
@@ -80,7 +80,7 @@ def select_rows(
     ]
 
 
-def _intra_site_limit(bands: Sequence[Observation]) -> float | None:
+def intra_site_limit(bands: Sequence[Observation]) -> float | None:
     lengths = np.sort(np.concatenate([band.baseline_length for band in bands]))
     gaps = np.flatnonzero(lengths[1:] > _INTRA_SITE_GAP * lengths[:-1])
     gaps = gaps[gaps < len(lengths) / 3]

@@ -48,6 +48,16 @@ def test_a_template_has_its_analytic_visibilities_and_spectrum(simulate):
         assert_allclose(band.visibility, flux * np.exp(taper + 1j * phase), atol=1e-5)
 
 
+def test_bands_share_their_delays_and_amplitudes_hold_for_their_timescale(simulate):
+    gains = "--delay-step 180deg --phase-drift 0deg --gain-amplitude 0.2 --gain-timescale 30d"
+    source = "--template round-gaussian --set fwhm=0.1mas --stations BR,OV"
+    low, high = simulate(f"{source} {VLBA} --freq 16GHz {gains} --no-noise")
+    assert np.angle(low.visibility).std() > 1
+    left = high.visibility / low.visibility**2
+    assert np.abs(np.angle(left / left[0])).max() < 1e-4
+    assert 1e-3 < np.diff(np.log(np.abs(low.visibility))).std() < 0.03
+
+
 def test_the_saved_truth_fits_the_saved_data(simulate):
     ring = "--template ring --set diameter=42uas --set width=12uas --set slash=0.5"
     (band,) = simulate(f"{ring} --set slash_angle=90deg --array eht --freq 230GHz --truth")

@@ -92,3 +92,12 @@ def test_detection_does_not_depend_on_the_noise_drawn():
 def test_refusals(image, settings, cause):
     with pytest.raises(ChibiError, match=cause):
         observe(BAND, image, GRID, **{"seed": 0} | settings)
+
+
+def test_a_timescale_correlates_amplitudes_and_keeps_their_scatter():
+    logs = np.log(
+        [abs(random_gains(BAND, n, amplitude=0.2, phase=0, timescale=3600.0)) for n in range(40)]
+    )
+    assert logs.std() == pytest.approx(0.2, rel=0.08)
+    correlation = np.mean(logs[:, 1:] * logs[:, :-1]) / logs.var()
+    assert correlation == pytest.approx(np.exp(-Schedule.scan_every / 3600), abs=0.03)
