@@ -90,7 +90,7 @@ def describe(name, found):
     print(f"  k is given for {len(indices)}")
     if indices:
         median, low, high = np.median([each[:3] for each in indices], axis=0)
-        inside = [np.sum(np.abs(ranks - 0.5) < level / 2) for level in (0.68, 0.95)]
+        inside = [int(np.sum(np.abs(ranks - 0.5) < level / 2)) for level in (0.68, 0.95)]
         print(
             f"  typically {median:.2f} ({low:.2f} to {high:.2f}); 68% and 95% hold {K} in", inside
         )

@@ -29,14 +29,19 @@ KNOWN = {
 """Options that are right for these data, and spare each run its trial fit."""
 
 
-def observed(knots, frequency, seed, *, scans, sigma, longest):
-    """`knots` are rows of east, north and FWHM in mas, and Jy. `longest` is in wavelengths."""
-    schedule = Schedule(duration=8 * HOUR, scan_length=60.0, scan_every=8 * HOUR / scans)
-    band = select(coverage("VLBA", frequency, target="OJ287", schedule=schedule), uv_max=longest)
+def visibilities(knots, band):
+    """`knots` are rows of east, north and FWHM in mas, and Jy."""
     east, north, width, flux = np.transpose(knots)
     u, v = MAS * band.u[:, None], MAS * band.v[:, None]
     taper = (np.pi * width) ** 2 * (u**2 + v**2) / math.log(16)
-    sky = np.exp(2j * np.pi * (u * east + v * north) - taper) @ flux
+    return np.exp(2j * np.pi * (u * east + v * north) - taper) @ flux
+
+
+def observed(knots, frequency, seed, *, scans, sigma, longest):
+    """With gains and noise. `longest` is in wavelengths."""
+    schedule = Schedule(duration=8 * HOUR, scan_length=60.0, scan_every=8 * HOUR / scans)
+    band = select(coverage("VLBA", frequency, target="OJ287", schedule=schedule), uv_max=longest)
+    sky = visibilities(knots, band)
     gains = random_gains(band, seed, amplitude=0.1, phase=math.inf)
     noise = np.random.default_rng([seed, round(frequency)]).normal(size=(len(band), 2)) @ [1, 1j]
     visibility = sky * band.row_gains(gains, segment_index(band)) + sigma * noise

@@ -39,6 +39,8 @@ class Registration:
     """x and y at the lowest band, whose jet is the template."""
     start: HostArray
     """From which each core is sought uphill."""
+    extent: Beam
+    """Its axes are the core's radii."""
     jet: HostArray
     """`[y, x]`: the mask of what is registered."""
 
@@ -68,7 +70,13 @@ class Registration:
             raise NoJet("too little jet is detected clear of the core to register the bands on")
         fluxes = restored.mean[:, jet].sum(axis=1)[:, None, None]
         error = np.sqrt(np.mean((restored.deviation * fluxes[0] / fluxes) ** 2, axis=0))
-        return cls(JetTemplate.of(restored.mean[0], error, jet, core, grid, beam), core, start, jet)
+        template = JetTemplate.of(restored.mean[0], error, jet, core, grid, beam)
+        return cls(template, core, start, extent, jet)
+
+    def core_pixels(self, centres: HostArray) -> HostArray:
+        """`[draws, y, x]`: the core's mask in draws that lie `centres[draws, 2]` off centre."""
+        grid, (east, north) = self.template.grid, (self.core + centres).T[..., None, None]
+        return beams_squared(grid.x - east, grid.y[:, None] - north, self.extent) < 1
 
     def measure(self, images: HostArray) -> tuple[HostArray, HostArray]:
         """For `images[draws, bands, y, x]`, relative to the highest band: the core's shift

@@ -55,24 +55,27 @@ def predict_scans(
     band: Observation, segment: HostArray, model: HostArray, priors: HostArray | None
 ) -> Scans:
     """For `model[draws, rows]`. `priors` are those of each station's ln A, or None for no gains."""
-    scan, data, model = segment_index(band), band.visibility / band.sigma, model / band.sigma
+    scan = segment_index(band)
     totals = np.zeros((scan.max() + 1, 3))
-    if priors is None:
-        groups = (
-            (rows, without_gains(data[rows], model[:, rows]))
-            for own in _members(scan)
-            for rows in np.array_split(own, -(-len(own) // _ROWS_TOGETHER))
-        )
-    else:
-        groups = (
-            (rows, _in_batches(gains, model[:, rows]))
-            for rows, gains in gain_groups(band, segment, priors)
-        )
-    for rows, draws in groups:
+    for rows, draws in compared(band, segment, model, priors):
         totals[scan[rows[0]]] += predicted(draws)
     log_density, chi2, degrees = totals.T
     log_density -= 2 * np.bincount(scan, np.log(band.sigma))
     return Scans(np.bincount(scan, band.time) / np.bincount(scan), log_density, chi2, degrees)
+
+
+def compared(
+    band: Observation, segment: HostArray, model: HostArray, priors: HostArray | None
+) -> Iterator[tuple[HostArray, Integrated]]:
+    """The rows of each group that has gains of its own, and `model[draws, rows]` against them."""
+    if priors is not None:
+        for rows, gains in gain_groups(band, segment, priors):
+            yield rows, _in_batches(gains, model[:, rows] / band.sigma[rows])
+        return
+    for own in _members(segment_index(band)):
+        for rows in np.array_split(own, -(-len(own) // _ROWS_TOGETHER)):
+            sigma = band.sigma[rows]
+            yield rows, without_gains(band.visibility[rows] / sigma, model[:, rows] / sigma)
 
 
 def gain_groups(

@@ -25,12 +25,13 @@ from chibi_fn.io import units
 from chibi_fn.io.units import Quantity
 from chibi_fn.model.posterior import beam as resolution
 from chibi_fn.plots.charts import frequency_text
+from chibi_fn.workflows.core_refit import core_moves
 from chibi_fn.workflows.measurements import points_in_field, region_weights
 from chibi_fn.workflows.options import positive
 from chibi_fn.workflows.replicas import thinned
 from chibi_fn.workflows.results import Results, Source, open_results
 
-MOST_DRAWS, _TEMPLATE_DRAWS = 600, 200
+MOST_DRAWS, _TEMPLATE_DRAWS = 400, 200
 NARROWEST_SPAN = 1.05
 """The ratio of the outer bands' frequencies, under which the core has no room to move."""
 _MOST_FAILURES = 0.1
@@ -59,7 +60,7 @@ class CoreShift:
     """Both the run, and the draws of the shift itself."""
     notes: list[str]
     draws_mas: HostArray = field(repr=False)
-    """`[bands, draws, 2]`, east then north. They lack the error of registration."""
+    """`[bands, draws, 2]`, east then north. Their scatter is only a part of the error."""
     registration: Registration = field(repr=False)
 
     def table(self) -> list[list[str]]:
@@ -117,7 +118,8 @@ def measure_core_shift(
         raise NoJet("a core shift needs bands at least 5% apart, and a raster with spectral maps")
     registration = _registration(results, _beam(results, beam), core, core_radius, jet)
     shifts, misfit = _measured(results, registration)
-    return _summarised(results, registration, shifts / MAS, misfit)
+    moves, noise = core_moves(results, registration, MOST_DRAWS)
+    return _summarised(results, registration, (shifts + moves) / MAS, misfit, noise / MAS**2)
 
 
 def _beam(results: Results, value: Quantity) -> Beam:
@@ -167,12 +169,16 @@ def _measured(results: Results, registration: Registration) -> tuple[HostArray, 
 
 
 def _summarised(
-    results: Results, registration: Registration, shifts: HostArray, misfit: HostArray
+    results: Results,
+    registration: Registration,
+    shifts: HostArray,
+    misfit: HostArray,
+    noise: HostArray,
 ) -> CoreShift:
     draws, notes = _good_draws(shifts)
     mean, template = draws.mean(axis=0), registration.template
     disagreement = template.disagreement(misfit) / MAS**2
-    covariance = np.cov(draws.reshape(len(draws), -1).T) + disagreement
+    covariance = np.cov(draws.reshape(len(draws), -1).T) + noise + disagreement
     direction = template.direction(registration.core)
     along = np.kron(np.eye(len(mean)), direction)
     along_std, registration_std = (

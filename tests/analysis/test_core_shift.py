@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from benchmarks.core_shift import jet, true_shifts
+from benchmarks.jets import observed, visibilities
+from chibi_fn.analysis.core_refit import refit_core
 from chibi_fn.analysis.core_shift import (
     NoJet,
     Registration,
@@ -11,7 +15,8 @@ from chibi_fn.analysis.core_shift import (
 )
 from chibi_fn.analysis.moments import Moments
 from chibi_fn.analysis.restoring import Beam, restore
-from chibi_fn.images.grid import Grid
+from chibi_fn.data.segments import segment_index
+from chibi_fn.images.grid import MAS, Grid
 
 GRID = Grid(72, 36, 0.12, 0.14, -2.2, 0.1)
 BEAM = Beam(1.0, 0.8, 0.3)
@@ -88,3 +93,17 @@ def test_the_rank_of_k_is_uniform_when_k_is_drawn_from_its_prior():
 )
 def test_k_uses_only_as_many_bands_as_the_law_leaves_free(maps, expected):
     assert independent_bands(np.array([8.1, 8.4, 12.1, 15.4]), maps).tolist() == expected
+
+
+@pytest.mark.parametrize("priors", [np.full(10, 0.1), None])
+def test_the_data_move_a_misplaced_core_back(priors):
+    knots = jet(1, 0, 0.0)
+    band = observed(knots, 8e9, 0, scans=4, sigma=0.02, longest=4e8)
+    if priors is None:
+        band = replace(band, visibility=visibilities(np.add(knots, [0.01, 0.005, 0, 0]), band))
+    knots[0, :2] -= 0.04, -0.02
+    sky, core = (visibilities(each, band)[None] for each in (knots, knots[:1]))
+    (move,), covariance = refit_core(band, segment_index(band), sky, core, priors)
+    error = np.sqrt(np.diag(covariance)) / MAS
+    np.testing.assert_array_less(np.abs(move / MAS - [0.04, -0.02]), 3 * error)
+    assert error[0] < 0.005
