@@ -71,6 +71,11 @@ class Components(NamedTuple):
     def extent(self, margin: float = 0.0) -> Box:
         return Box.around(self.x, self.y, margin + self.fwhm / 2)
 
+    @property
+    def mean_square_radius(self) -> float:
+        spread = np.cov([self.x, self.y], aweights=self.flux, bias=True).trace()
+        return float(spread + 2 * np.average(self.fwhm**2, weights=self.flux) / FWHM_PER_SIGMA**2)
+
     def waves(self, u: HostArray, v: HostArray) -> HostArray:
         """`[rows, components]`: the visibilities of each at unit flux."""
         return phasors(np.outer(u, self.x) + np.outer(v, self.y)) * taper(np.hypot(u, v), self.fwhm)

@@ -18,7 +18,7 @@ from chibi_fn.inference.trial.search import peaks
 FARTHEST = 256
 """Beams from the phase centre within which emission is sought."""
 _ENLARGEMENTS = 10
-_AREA_PRICE = 0.5
+_AREA_PRICE = 0.7
 """In χ² per row, for each factor of e."""
 _NEED, _NEEDED_SHARE = (30.0, 60.0), 0.05
 _FEW, _CLOSE_FIT = 5, 0.02
@@ -78,7 +78,9 @@ def _unlikelihood(fit: Fit) -> float:
     """Compares fits that have reached different noise. A wider one must be very much better."""
     freedom = (1 - fit.linear.leverage).reshape(2, -1).sum(axis=0)
     noise = 2 * float(freedom @ np.log(fit.sigma / fit.track.band.sigma))
-    return fit.cost + noise + _AREA_PRICE * len(freedom) * fit.log_places
+    # A ghost of the source beside it can stand in for a station's low gain.
+    area = np.log(fit.sky.mean_square_radius / fit.track.beam**2 + 0.25)
+    return fit.cost + noise + _AREA_PRICE * len(freedom) * float(area)
 
 
 def _phased(blank: Fit, sky: Components, box: Box) -> Fit:

@@ -132,7 +132,10 @@ class Survey:
     @cached_property
     def box(self) -> Box:
         """The smallest field that fits every band, about `origin`."""
-        boxes = (trimmed(fit).box.padded(MARGIN * fit.track.beam) for fit in self.final)
+        boxes = (
+            trimmed(fit).box.within(tight.box).padded(MARGIN * fit.track.beam)
+            for fit, tight in zip(self.final, self.tight, strict=True)
+        )
         around = Box(*np.repeat(self.centre[:2], 2).tolist()).padded(_ROOM * self._tracks[0].beam)
         return reduce(Box.beside, boxes, around).moved(-self.origin[0], -self.origin[1])
 

@@ -17,7 +17,8 @@ from chibi_fn.workflows.options import ImagingOptions, positive
 ALL_STATIONS = "*"
 FLUX_PRIOR = 0.15
 """Wider lets the field fill with smooth flux that no baseline sees."""
-WIDE_GAIN_PRIORS = (0.5, 1.0)
+WIDE_GAIN_PRIOR = 1.0
+"""No less, since a trial understates a gain error by taking part of it for structure."""
 FAR, FAR_SHARE = 2.5, 0.1
 """Chains need a guide to so large a share of the flux, so many mean FWHMs from the centre."""
 
@@ -73,13 +74,12 @@ def _flux(
 
 def _wide_gain_priors(survey: Survey, given: Collection[str], notes: list[str]) -> dict[str, float]:
     """For the stations whose trial gains spread wider than the usual prior."""
-    narrow, wide = WIDE_GAIN_PRIORS
     spreads = {
         n: each
         for n, each in survey.gain_spreads.items()
         if each > ModelSpec.gain_prior and n.upper() not in given
     }
-    widths = {name: narrow if each < 0.7 * narrow else wide for name, each in spreads.items()}
+    widths = dict.fromkeys(spreads, WIDE_GAIN_PRIOR)
     for name, width in sorted(widths.items()):
         notes.append(
             f"gain_prior {name}={width:g}: its gains in a trial fit are typically off by a factor "
@@ -102,8 +102,8 @@ def _mean_fwhm(survey: Survey, grid: Grid, options: ImagingOptions, notes: list[
     elif survey.centre.is_core:
         fwhm, reason = 2 * beam(survey.bands[:1]), "two beams, to hold the core in place"
     else:
-        fwhm = 2 * max(survey.centre.radius, beam(survey.bands[:1]))
-        reason = "it covers half of the trial's flux, and at least two beams"
+        fwhm = max(1.5 * survey.centre.radius, 2 * beam(survey.bands))
+        reason = "a little under the size of the trial's source, and at least two beams"
     notes.append(f"mean_fwhm {angle_text(fwhm)}: {reason}")
     return fwhm
 
