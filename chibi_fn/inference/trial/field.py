@@ -18,6 +18,8 @@ from chibi_fn.inference.trial.search import peaks
 FARTHEST = 256
 """Beams from the phase centre within which emission is sought."""
 _ENLARGEMENTS = 10
+_FEW_CLOSURES = 0.36
+"""The share of the data that gains take up with about five stations."""
 _AREA_PRICE = 0.7
 """In χ² per row, for each factor of e."""
 _NEED, _NEEDED_SHARE = (30.0, 60.0), 0.05
@@ -35,7 +37,7 @@ def find_source(blank: Fit, known: Fit | None = None) -> Fit:
         return _grown(refine(start))
     best = _best_from(_compact_starts(blank))
     if _is_sparse(blank) and (best.noise > _POOR_NOISE or best.scale > _POOR_SCALE):
-        return min(best, _best_from(_double_starts(blank)), key=_unlikelihood)
+        return min(best, _best_from(_double_starts(blank)), key=_demerit)
     return best
 
 
@@ -45,7 +47,7 @@ def _best_from(starts: Iterator[Fit]) -> Fit:
         fits.append(fit)
         if len(fit.sky.x) <= _FEW and fit.noise < _CLOSE_FIT and fit.scale < _POOR_SCALE:
             break
-    return _grown(min(fits, key=_unlikelihood))
+    return _grown(min(fits, key=_demerit))
 
 
 def _is_sparse(blank: Fit) -> bool:
@@ -75,12 +77,15 @@ def blank_fit(track: Track, prior: HostArray, scale_limits: tuple[float, float])
 
 
 def _unlikelihood(fit: Fit) -> float:
-    """Compares fits that have reached different noise. A wider one must be very much better."""
+    """Compares fits that have reached different noise."""
     freedom = (1 - fit.linear.leverage).reshape(2, -1).sum(axis=0)
-    noise = 2 * float(freedom @ np.log(fit.sigma / fit.track.band.sigma))
-    # A ghost of the source beside it can stand in for a station's low gain.
+    return fit.cost + 2 * float(freedom @ np.log(fit.sigma / fit.track.band.sigma))
+
+
+def _demerit(fit: Fit) -> float:
+    """Favours a compact source, since a ghost beside it can stand in for a station's low gain."""
     area = np.log(fit.sky.mean_square_radius / fit.track.beam**2 + 0.25)
-    return fit.cost + noise + _AREA_PRICE * len(freedom) * float(area)
+    return _unlikelihood(fit) + _AREA_PRICE * len(fit.track.band) * float(area)
 
 
 def _phased(blank: Fit, sky: Components, box: Box) -> Fit:
@@ -135,8 +140,19 @@ def _grown(fit: Fit) -> Fit:
         if not len(missed.x):
             break
         box = fit.box.beside(missed.extent(fit.track.beam))
-        fit = refine(_in_box(fit, box).but(damping=0.01))
+        wider = refine(_in_box(fit, box).but(damping=0.01))
+        if not _is_worth_it(fit, wider):
+            break
+        fit = wider
     return fit
+
+
+def _is_worth_it(fit: Fit, wider: Fit) -> bool:
+    """Where gains take up much of the data, any wider field fits better."""
+    if fit.linear.leverage.mean() < _FEW_CLOSURES:
+        return True
+    price = _AREA_PRICE / 2 * len(fit.track.band) * (wider.log_places - fit.log_places)
+    return _unlikelihood(wider) + price < _unlikelihood(fit)
 
 
 def _missed(fit: Fit) -> Components:

@@ -19,6 +19,7 @@ FLUX_PRIOR = 0.15
 """Wider lets the field fill with smooth flux that no baseline sees."""
 WIDE_GAIN_PRIOR = 1.0
 """No less, since a trial understates a gain error by taking part of it for structure."""
+_OUTLYING_SPREAD = (0.18, 0.35)
 FAR, FAR_SHARE = 2.5, 0.1
 """Chains need a guide to so large a share of the flux, so many mean FWHMs from the centre."""
 
@@ -73,12 +74,9 @@ def _flux(
 
 
 def _wide_gain_priors(survey: Survey, given: Collection[str], notes: list[str]) -> dict[str, float]:
-    """For the stations whose trial gains spread wider than the usual prior."""
-    spreads = {
-        n: each
-        for n, each in survey.gain_spreads.items()
-        if each > ModelSpec.gain_prior and n.upper() not in given
-    }
+    """For the stations whose trial gains stand out from the rest, or are far off in any case."""
+    limit = np.clip(1.6 * np.median(list(survey.gain_spreads.values())), *_OUTLYING_SPREAD)
+    spreads = {n: s for n, s in survey.gain_spreads.items() if s > limit and n.upper() not in given}
     widths = dict.fromkeys(spreads, WIDE_GAIN_PRIOR)
     for name, width in sorted(widths.items()):
         notes.append(
