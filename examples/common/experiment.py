@@ -110,7 +110,7 @@ class Experiment:
         (folder / f"{self.name}.json").write_text(json.dumps(record, indent=1) + "\n")
         if not self.converged:
             figure.suptitle("NOT CONVERGED", color="firebrick")
-        figure.savefig(folder / f"{self.name}.png")
+        figure.savefig(folder / f"{self.name}.png", dpi=figure.dpi)
 
 
 def _facts(results):
