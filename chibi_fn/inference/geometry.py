@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from chibi_fn.backend import Array, HostArray
 from chibi_fn.backend.primitives import roll_each
@@ -19,7 +20,7 @@ from chibi_fn.inference.compression import Compressed, compressed
 from chibi_fn.inference.curvature import Anchors, data_probes, scalar_scales
 from chibi_fn.inference.frame import Template, fit_template
 from chibi_fn.inference.problem import Problem
-from chibi_fn.inference.warp import fit_warp
+from chibi_fn.inference.warp import fit_warp, pivot_matrix
 from chibi_fn.sampling.metric import Diagonal, LowRank, with_curvature
 
 LINEAR_ABOVE = 3.0
@@ -58,10 +59,10 @@ def fit_geometry(
     posterior, positions = host.posterior, host.backend.asarray(positions)
     frames = _frames(host, positions)
     maps = roll_each(host.maps(positions), -frames)
-    image = np.mean([each / each.sum() for each in np.exp(maps[:, 0], dtype=float)], axis=0)
+    image = _mean_unit_image(maps[:, 0])
     chart = prior_chart(host)
     if _departure(host, positions) > CLEAR_DEPARTURE:
-        chart = _fitted_chart(host, maps.mean(axis=0), image, _usual_mean(host, positions))
+        chart = _fitted_chart(host, maps, image, _usual_mean(host, positions))
     chart = host.backend.put(chart)
     anchors = Anchors(to_point(posterior, positions, chart, frames), frames, chart)
 
@@ -88,22 +89,35 @@ def prior_chart(problem: Problem) -> Chart:
     """The chart in which the prior is white."""
     maps, pixels = problem.posterior.field_shape
     # So far below the sensitivity, the warp is the identity.
-    warp = fit_warp(np.ones(1), 1e9, maps * pixels)
+    warp = fit_warp(np.ones((1, 1)), 1e9, np.ones((1, 1)), maps * pixels)
     return Chart(
         Colouring.on(problem.posterior.shape), np.zeros(maps * pixels), warp, np.ones(pixels)
     )
 
 
 def _fitted_chart(
-    problem: Problem, mean_maps: HostArray, image: HostArray, usual_mean: HostArray | None
+    problem: Problem, maps: HostArray, image: HostArray, usual_mean: HostArray | None
 ) -> Chart:
-    usual, knee = _smoothed(problem, image, _IMAGE_SMOOTHING), LINEAR_ABOVE * problem.sensitivity
-    origin = _smoothed(problem, mean_maps, 1.0)
+    origin, knee = _smoothed(problem, maps.mean(axis=0), 1.0), LINEAR_ABOVE * problem.sensitivity
     # Where nothing is seen, the mean of a spectral map is only the anchors' noise.
     seen = _smoothed(problem, image, 1.0) * problem.beam_pixels**2
     origin[1:] *= seen / (seen + knee)
-    warp = fit_warp(usual.ravel(), knee, origin.size)
+    to_pivots = _pivots(problem)
+    usual = [_mean_unit_image(np.tensordot(row, maps[:, : len(row)], (0, 1))) for row in to_pivots]
+    smooth = _smoothed(problem, np.array(usual), _IMAGE_SMOOTHING).reshape(len(usual), -1)
+    warp = fit_warp(smooth, knee, to_pivots, origin.size)
     return Chart(Colouring.on(problem.posterior.shape), origin.ravel(), warp, usual_mean)
+
+
+def _mean_unit_image(log_images: HostArray) -> HostArray:
+    return np.asarray(softmax(log_images.astype(float), axis=(1, 2)).mean(axis=0))
+
+
+def _pivots(problem: Problem) -> HostArray:
+    """Only a polynomial's log images are linear in its maps."""
+    spec = problem.spec
+    ratios = [band.band_frequency / spec.reference_frequency for band in problem.bands]
+    return pivot_matrix(np.log(ratios), spec.order if spec.law is None else 0)
 
 
 def _usual_mean(problem: Problem, positions: HostArray) -> HostArray | None:

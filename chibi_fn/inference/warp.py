@@ -3,6 +3,7 @@
 The data are linear in flux and the prior is Gaussian in its logarithm. In ln I, the data's
 curvature therefore follows each pixel's brightness, and no fixed metric suits it. Here a bright
 pixel's flux is a softplus of its coordinate: linear near its usual value, exponential well below.
+That is done to the image at each of a few frequencies, the pivots.
 """
 
 import math
@@ -11,26 +12,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chibi_fn.backend import Array, HostArray, namespace, sum_of_products
+from chibi_fn.backend import Array, HostArray, matmul, namespace, sum_of_products
 from chibi_fn.backend.primitives import replace_at, replacement_sources
 
 DEEPEST_KNEE = 3.0
 """Flux stays linear down to about this factor below its usual value. More steepens the prior."""
 FAINTEST = 0.1
 """Pixels under this fraction of the sensitivity stay logarithmic."""
+PIVOT_SPACING = 0.25
+"""In ln ν. Closer images brighten together, and warping them apart would only strain the prior."""
 _NEWTON_STEPS = 12
 
 
 class Warp(NamedTuple):
-    """With e = coordinate − `usual`, and its weighted mean a, which normalising I₀ cancels:
+    """At each pivot, with e = coordinate − `usual` and its weighted mean a, which sets the flux:
 
     ln I = `usual` + a + ln softplus(`slope` (e − a) + `knee`) − ln softplus(`knee`).
     """
 
     indices: Array
-    """Of the bright pixels, in rows of flattened fields."""
+    """Of the bright pixels, map after map, in rows of flattened fields."""
     sources: Array
+    to_pivots: Array
+    """[pivots, maps]: from the fields to the log images."""
+    from_pivots: Array
+    """[maps, pivots]: a change of the fields for each unit change of those."""
     usual: Array
+    """[pivots, bright pixels], as are all below."""
     weight: Array
     knee: Array
     slope: Array
@@ -40,8 +48,8 @@ class Warp(NamedTuple):
 
     def __call__(self, rows: Array) -> tuple[Array, Array, Callable[[Array, float], Array]]:
         """The warped rows, the log Jacobian, and the pullback from cotangents of the two."""
-        xp = namespace(rows)
-        excess = xp.take(rows, self.indices, axis=-1) - self.usual
+        xp, (images, replace) = namespace(rows), self._open(rows, self.to_pivots, self.from_pivots)
+        excess = images - self.usual
         level = sum_of_products(excess, self.weight)[..., None]
         argument = self.slope * (excess - level) + self.knee
         size = xp.abs(argument)
@@ -50,21 +58,20 @@ class Warp(NamedTuple):
         rate = steepness / softplus
         share = self.weight / rate
         total = xp.sum(share, axis=-1, keepdims=True)
-        log_jacobian = xp.sum(xp.log(rate), axis=-1) + xp.log(total[..., 0])
+        log_jacobian = xp.sum(xp.sum(xp.log(rate), axis=-1) + xp.log(total[..., 0]), axis=-1)
 
         def pullback(of_rows: Array, of_jacobian: float) -> Array:
-            of_pixels = xp.take(of_rows, self.indices, axis=-1)
+            of_pixels, replace = self._open(of_rows, self.from_pivots.mT, self.to_pivots.mT)
             of_log_rate = of_jacobian - share * (of_jacobian / total)
             of_departure = of_pixels * rate + of_log_rate * (self.slope - steepness - rate)
             of_level = xp.sum(of_pixels - of_departure, axis=-1, keepdims=True)
-            return self._replace_in(of_rows, of_departure + of_level * self.weight)
+            return replace(of_departure + of_level * self.weight)
 
-        pixels = xp.log(softplus / self.at_knee) + self.usual + level
-        return self._replace_in(rows, pixels), log_jacobian, pullback
+        return replace(xp.log(softplus / self.at_knee) + self.usual + level), log_jacobian, pullback
 
     def invert(self, rows: Array) -> Array:
-        xp = namespace(rows)
-        excess = xp.take(rows, self.indices, axis=-1) - self.usual
+        xp, (images, replace) = namespace(rows), self._open(rows, self.to_pivots, self.from_pivots)
+        excess = images - self.usual
         level = xp.log(sum_of_products(xp.exp(excess), self.weight))[..., None]
         # The level zeroes the mean departure. Newton's method on exp(−level) never overshoots.
         for _ in range(_NEWTON_STEPS):
@@ -74,20 +81,48 @@ class Warp(NamedTuple):
             pixels = self.usual + level + departure
             fall = sum_of_products(softplus / (sigmoid * self.slope), self.weight)
             level -= xp.log1p(-sum_of_products(departure, self.weight) / fall)[..., None]
-        return self._replace_in(rows, pixels)
+        return replace(pixels)
 
-    def _replace_in(self, rows: Array, pixels: Array) -> Array:
-        return replace_at(rows, self.indices, pixels, sources=self.sources)
+    def _open(
+        self, rows: Array, there: Array, back: Array
+    ) -> tuple[Array, Callable[[Array], Array]]:
+        """The bright pixels at the pivots, and a function that puts others in their place."""
+        xp, chains, is_plain = namespace(rows), rows.shape[0], there.shape == (1, 1)
+        maps = xp.reshape(xp.take(rows, self.indices, axis=-1), (chains, there.shape[1], -1))
+        images = maps if is_plain else matmul(there, maps)
+
+        def replace(new: Array) -> Array:
+            values = xp.reshape(
+                new if is_plain else maps + matmul(back, new - images), (chains, -1)
+            )
+            return replace_at(rows, self.indices, values, sources=self.sources)
+
+        return images, replace
 
 
-def fit_warp(image: HostArray, sensitivity: float, size: int) -> Warp:
-    """For rows of `size` that begin with the pixels of the usual `image`, flat, in any unit."""
-    count = max(1, np.count_nonzero(image >= FAINTEST * sensitivity))
+def pivot_matrix(log_frequencies: HostArray, order: int) -> HostArray:
+    """`Warp.to_pivots` for a polynomial of that `order`, with bands at these ln(ν/ν₀)."""
+    for count in range(order + 1, 1, -1):
+        wanted = np.linspace(log_frequencies.min(), log_frequencies.max(), count)
+        pivots = log_frequencies[np.abs(log_frequencies - wanted[:, None]).argmin(axis=1)]
+        if np.diff(pivots).min() >= PIVOT_SPACING:
+            return np.vander(pivots, order + 1, increasing=True)
+    return np.ones((1, 1))
+
+
+def fit_warp(images: HostArray, sensitivity: float, to_pivots: HostArray, size: int) -> Warp:
+    """For rows of `size`, and the usual `images[pivots, pixels]` in any unit."""
+    (pivots, maps), brightest = to_pivots.shape, images.max(axis=0)
+    count = max(1, np.count_nonzero(brightest >= FAINTEST * sensitivity))
     # From a ladder of sizes, so that a new fit can often use code compiled for the last.
     count = round(2 ** (round(2 * math.log2(count)) / 2))
-    indices = np.sort(np.argsort(-image, kind="stable")[:count])
-    bright = image[indices]
+    pixels = np.sort(np.argsort(-brightest, kind="stable")[:count])
+    indices = (pixels + len(brightest) * np.arange(maps)[:, None]).ravel()
+    from_pivots = np.eye(maps, pivots) @ np.linalg.inv(to_pivots[:, :pivots])
+    bright = np.maximum(images[:, pixels], 1e-6 * images.max())
     at_knee = np.minimum(bright / sensitivity, DEEPEST_KNEE)
     knee, slope = np.log(np.expm1(at_knee)), at_knee / -np.expm1(-at_knee)
-    sources = replacement_sources(size, indices)
-    return Warp(indices, sources, np.log(bright), bright / bright.sum(), knee, slope, at_knee)
+    return Warp(
+        *(indices, replacement_sources(size, indices), to_pivots, from_pivots),
+        *(np.log(bright), bright / bright.sum(axis=1, keepdims=True), knee, slope, at_knee),
+    )

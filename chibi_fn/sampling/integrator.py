@@ -40,8 +40,12 @@ def phase_at(log_density: LogDensity, metric: Metric, position: Array, momentum:
 
 
 def leapfrog(log_density: LogDensity, metric: Metric, start: Phase, step: Array) -> Phase:
-    """One step of size `step[chains, 1]`."""
+    """One step of size `step[chains, 1]`.
+
+    The drift is shortened just so that a whitened Gaussian is followed exactly. Otherwise the many
+    coordinates that only the prior holds would add up to an error that grows with the grid.
+    """
     half = 0.5 * step
-    momentum = start.momentum + half * start.force
-    end = phase_at(log_density, metric, start.position + metric.push(step * momentum), momentum)
+    momentum, drift = start.momentum + half * start.force, step / (1 + half * half)
+    end = phase_at(log_density, metric, start.position + metric.push(drift * momentum), momentum)
     return end._replace(momentum=momentum + half * end.force)

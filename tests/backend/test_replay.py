@@ -103,7 +103,7 @@ def test_matrix_products(replay):
         return (*(matmul(*pair) for pair in pairs), matmul(a[..., :1, :], a.mT), matmul(a.mT, a))
 
     assert_replays(replay, multiply, normal(2, 17, 30), normal(2, 30, 19), normal(30, 18))
-    assert_replays(replay, lambda a, b: matmul(a, b.mT), normal(3, 4100), normal(50, 4100))
+    assert_replays(replay, lambda a, b: matmul(a, b.mT), normal(4, 4100), normal(130, 4100))
 
 
 def test_constants_mix_with_arguments(replay):

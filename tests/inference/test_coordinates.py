@@ -65,8 +65,8 @@ def test_the_warp_inverts_at_a_pixel_far_brighter_than_usual():
     problem = structured_problem()
     warp = geometry_for(problem, 0).chart.warp
     rows = np.zeros((1, len(warp.sources)))
-    rows[0, warp.indices] = warp.usual
-    rows[0, warp.indices[np.argmin(warp.usual)]] += 12
+    rows[0, warp.indices] = (warp.from_pivots @ warp.usual).ravel()
+    rows[0, warp.indices[np.argmin(warp.usual[0])]] += 12
     np.testing.assert_allclose(warp(warp.invert(rows))[0], rows, atol=1e-9)
 
 

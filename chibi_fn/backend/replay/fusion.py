@@ -13,7 +13,7 @@ SHORT_SUM = 24
 # Costs are in instructions of one thread.
 _LOAD, _SPECIAL_FUNCTION, _STORE_AND_LOAD, _LAUNCH = 4, 20, 60, 3e7
 _LONGEST_REPEATED, _LONGEST, _LONGEST_GATHERED = 250, 1500, 30
-_FEW_RESULTS, _STRETCH = 128, 512
+_FEW_TERMS, _STRETCH = 2**21, 512
 
 
 def gpu_product(a: Node, b: Node, batch: tuple[int, ...]) -> Node:
@@ -23,7 +23,8 @@ def gpu_product(a: Node, b: Node, batch: tuple[int, ...]) -> Node:
     which the sum is cut.
     """
     (rows, inner), columns = a.shape[-2:], b.shape[-1]
-    if inner <= SHORT_SUM or min(rows, columns) == 1 or rows * columns <= _FEW_RESULTS:
+    is_small = math.prod(batch) * rows * columns * inner <= _FEW_TERMS
+    if inner <= SHORT_SUM or min(rows, columns) == 1 or (is_small and inner > rows * columns):
         if inner > SHORT_SUM and _is_transposed(b):
             terms = nodes.elementwise("multiply", a[..., None, :], b.mT[..., None, :, :])
             return functions.sum(terms, axis=-1)
