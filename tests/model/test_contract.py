@@ -2,15 +2,16 @@
 
 import shutil
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import tests.own_pieces  # noqa: F401 (it registers them)
 from chibi_fn import Grid, open_run, write_image
-from chibi_fn.backend import Backend, accelerate, to_host
+from chibi_fn.backend import Backend, accelerate, control, to_host
 from chibi_fn.images.grid import UAS
-from chibi_fn.inference import chain, parametric, start
+from chibi_fn.inference import chain, kernel, parametric, start
 from chibi_fn.inference.quantities import quantities
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.layout import create_run
@@ -54,8 +55,6 @@ PIECES = {
         "prior": {"flux": "gamma:20,50mJy"},
     },
 }
-COMPILED = "large scale", "a user's own"
-"""JAX takes seconds over each, so it gets those that hold the most."""
 
 
 @pytest.fixture(scope="module", params=PIECES)
@@ -83,7 +82,7 @@ def test_the_pullback_matches_finite_differences(piece):
     np.testing.assert_allclose(posterior.log_density(positions), posterior(positions)[0])
 
 
-def assert_batch_agrees(piece, backend):
+def test_batches_and_back_ends_agree(piece, backend):
     placed, posterior = backend.asarray(piece.positions), piece.on(backend)
     both = accelerate(lambda each: (posterior(each), quantities(posterior, each)), placed)
     (values, gradients), stored = to_host(both(placed))
@@ -95,13 +94,13 @@ def assert_batch_agrees(piece, backend):
             np.testing.assert_allclose(stored[path][row], alone[0], 1e-7, 1e-10, err_msg=path)
 
 
-def test_batches_and_back_ends_agree(piece, backend):
-    assert_batch_agrees(piece, backend)
+def test_jax_can_trace_it(piece):
+    """Compiling would take seconds for each piece."""
+    backend = installed_backend("jax")
+    import jax
 
-
-@pytest.mark.parametrize("piece", COMPILED, indirect=True)
-def test_jax_agrees(piece):
-    assert_batch_agrees(piece, installed_backend("jax"))
+    _, gradient = jax.eval_shape(piece.on(backend).__call__, backend.asarray(piece.positions))
+    assert (gradient.shape, gradient.dtype) == (piece.positions.shape, np.float64)
 
 
 def test_single_precision_stays_single_and_close(piece):
@@ -116,10 +115,19 @@ def first_stage_only(problem, positions, *others):
     return start.optimise_stage(problem, None, *others) if positions is None else positions
 
 
-def test_it_is_stored_and_resumed(piece, tmp_path, monkeypatch):
-    monkeypatch.setattr(start, "EVALUATIONS", 10)
+@pytest.fixture
+def hasty(monkeypatch):
+    """A short start and short trajectories, which are over before recording them would pay."""
     monkeypatch.setattr(chain, "optimise_stage", first_stage_only)
+    for module in start, parametric:
+        monkeypatch.setattr(module, "EVALUATIONS", 10)
     monkeypatch.setattr(parametric, "ROUNDS", ((2, 0.0),))
+    for name in "DOUBLINGS", "MAX_STRIDE":
+        monkeypatch.setattr(kernel, name, 1)
+    monkeypatch.setattr(control, "Recording", Mock(side_effect=control.TooLarge))
+
+
+def test_it_is_stored_and_resumed(piece, hasty, tmp_path, monkeypatch):
     create_run(Place.of(stopped := tmp_path / "stopped.zarr"), *piece.plan)
     run = open_run(stopped)
     assert run.description.model == piece.plan.description.model

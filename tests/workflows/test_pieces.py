@@ -33,17 +33,21 @@ from chibi_fn.workflows.plan import make_plan
 from tests import own_pieces
 from tests.workflows.runs import OPTIONS, bands
 
+SETTLED = OPTIONS | {"noise": 0.01, "average": "scan", "centring": "core", "gain_prior": {"*": 0.2}}
+SETTLED |= {"flux": 1.0, "flux_prior": 0.25}
+"""With little left for a trial fit to choose."""
 OWN = {
     "law": "own-cut-off:500GHz",
     "template": "plummer+slashed-ring",
     "raster": False,
+    "gains": False,
     "fix": {"slashed_ring_diameter": "40uas", "slashed_ring_width": "20uas"},
     "prior": {"flux": "gamma:20,0.05"},
 }
 
 
 def model_of(**options):
-    return make_plan(bands(), ImagingOptions(**OPTIONS | options)).description.model
+    return make_plan(bands(), ImagingOptions(**SETTLED | options)).description.model
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +59,7 @@ def own_run(tmp_path_factory):
 
     register_law("own-cut-off", Local)
     path = tmp_path_factory.mktemp("own") / "run.zarr"
-    image(bands(), path, **OPTIONS | OWN | {"batch": 2}, workers=1, progress=False)
+    image(bands(), path, **SETTLED | OWN | {"batch": 2}, workers=1, progress=False)
     return path
 
 
@@ -184,7 +188,7 @@ def test_the_command_line_gives_the_same_model():
         ({"total_flux": {"200GHz": 1.0}}, "needs its error"),
         ({"total_flux": {"200GHz": "1+-0"}}, "must be positive"),
         ({"total_flux": {"200GHz": "1+-0.1", "201GHz": "1+-0.1"}}, "twice"),
-        ({"total_flux": {"200GHz": "1+-0.1"}, "flux": 1}, "leave one out"),
+        ({"total_flux": {"200GHz": "1+-0.1"}, "flux_prior": 0}, "leave one out"),
         ({"total_flux": "1+-0.1"}, "a table"),
         ({"large_scale": "1arcsec"}, "no baseline sees"),
         ({"raster": False}, "apply to a template"),
