@@ -10,7 +10,7 @@ from chibi_fn.backend.arrays import (
     namespace,
     to_host,
 )
-from chibi_fn.backend.control import accelerate, loop_while
+from chibi_fn.backend.control import accelerate
 from chibi_fn.backend.primitives import matmul, sum_of_products
 from chibi_fn.backend.records import map_arrays
 
@@ -22,7 +22,6 @@ __all__ = [
     "accelerate",
     "backend_of",
     "get_backend",
-    "loop_while",
     "map_arrays",
     "matmul",
     "namespace",

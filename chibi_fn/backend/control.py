@@ -1,4 +1,4 @@
-"""Making pure functions fast, and loops that a compiler must see."""
+"""Making pure functions fast, and choosing between records without a branch."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -33,7 +33,7 @@ def accelerate(function: Function, like: Array) -> Function:
     if array_api_compat.is_cupy_array(like):
         from chibi_fn.backend.replay.cuda import CudaProgram
 
-        fast = Replay(partial(Recording, function, build=CudaProgram, on_gpu=True), kept=8)
+        fast = Replay(partial(Recording, function, build=CudaProgram, on_gpu=True), kept=12)
     elif array_api_compat.is_jax_array(like):
         import jax
 
@@ -59,25 +59,6 @@ def _record_on_host(function: Callable[..., Any], arguments: tuple[Any, ...]) ->
         return _as_it_is(function, *map_arrays(lambda _: next(values), layout), times=times)
 
     return play
-
-
-def loop_while(
-    unfinished: Callable[[Record], Array],
-    step: Callable[[Record], Record],
-    state: Record,
-    *,
-    limit: int,
-) -> Record:
-    """Apply `step` while any element of `unfinished(state)` is true, at most `limit` times.
-
-    The test runs on the host, so `step` may be accelerated but the loop may not.
-    """
-    for _ in range(limit):
-        flags = unfinished(state)
-        if not namespace(flags).any(flags):
-            break
-        state = step(state)
-    return state
 
 
 def select(where: Array, chosen: Record, other: Record) -> Record:

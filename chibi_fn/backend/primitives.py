@@ -95,3 +95,9 @@ def _roll_each(maps: HostArray, shifts: HostArray, out: Array) -> Array:
         new[:, y:, x:], new[:, y:, :x] = old[:, : ny - y, : nx - x], old[:, : ny - y, nx - x :]
         new[:, :y, x:], new[:, :y, :x] = old[:, ny - y :, : nx - x], old[:, ny - y :, nx - x :]
     return out
+
+
+def clamp(array: Array, lower: Array, upper: Array) -> Array:
+    """`clip`, which array-api-compat builds from masks, and NumPy wraps in slow checks."""
+    xp = namespace(array)
+    return xp.minimum(xp.maximum(array, lower), upper)

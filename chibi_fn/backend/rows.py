@@ -5,17 +5,19 @@ on rows that have finished. A row's result does not depend on its companions eit
 """
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import array_api_compat
 import numpy as np
 
 from chibi_fn.backend.arrays import Array, namespace
-from chibi_fn.backend.control import accelerate, loop_while
+from chibi_fn.backend.control import accelerate, select
 from chibi_fn.backend.records import Record, arrays_in, map_arrays
 
 _BLOCK_ELEMENTS = 16384
+_STRAGGLERS = 8
+"""One row in this many."""
 
 
 def take_rows(record: Record, rows: Array) -> Record:
@@ -32,16 +34,6 @@ def take_in_rows(record: Record, columns: Array) -> Record:
         return xp.take_along_axis(array, index, axis=1)
 
     return map_arrays(take, record)
-
-
-def choose_rows(condition: Array, chosen: Record, otherwise: Record) -> Record:
-    """Each row from `chosen` where `condition[rows]` holds, and else from `otherwise`."""
-    xp = namespace(condition)
-
-    def choose(a: Array, b: Array) -> Array:
-        return xp.where(xp.reshape(condition, (-1,) + (1,) * (a.ndim - 1)), a, b)
-
-    return map_arrays(choose, chosen, otherwise)
 
 
 def in_blocks(function: Callable[[Any], Record], rows: Any, *, width: int) -> Record:
@@ -62,8 +54,22 @@ def iterate_rows(step: Callable[[Any, Any], Any], state: Any, shared: Any, *, li
         if type(state.done) is np.ndarray:
             return _iterate_unfinished(step, map_arrays(np.array, state), shared, limit)
         fast = _accelerated(step, xp, str(array_api_compat.device(state.done)))
-        state = loop_while(lambda now: ~now.done, lambda now: fast(now, shared), state, limit=limit)
-    return map_arrays(partial(xp.asarray, copy=True), state)
+        return _iterate_in_two_sizes(lambda now: fast(now, shared), state, limit)
+
+
+def _iterate_in_two_sizes(step: Callable[[Any], Any], state: Any, limit: int) -> Any:
+    """All rows until only stragglers are left, and then those: each size is compiled anew."""
+    xp, rows = namespace(state.done), state.done.shape[0]
+    few = rows // _STRAGGLERS if rows >= _STRAGGLERS**2 else 0
+    while limit and int(xp.count_nonzero(~state.done)) > few:
+        state, limit = step(state), limit - 1
+    if not limit or xp.all(state.done):
+        return state
+    order = xp.argsort(xp.astype(state.done, xp.int32), stable=True)
+    last, rest = take_rows(state, order[:few]), take_rows(state, order[few:])
+    while limit and not xp.all(last.done):
+        last, limit = step(last), limit - 1
+    return take_rows(map_arrays(lambda *parts: xp.concat(parts), last, rest), xp.argsort(order))
 
 
 def _iterate_unfinished(step: Any, state: Any, shared: Any, limit: int) -> Any:
@@ -82,7 +88,7 @@ def _accelerated(step: Any, xp: Any, device: str) -> Any:
     """`device` only keeps the graphs of two GPUs apart."""
 
     def masked(state: Any, shared: Any) -> Any:
-        return choose_rows(state.done, state, step(state, shared))
+        return select(state.done, state, step(state, shared))
 
     return accelerate(masked, xp.zeros(0))
 

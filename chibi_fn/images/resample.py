@@ -3,7 +3,7 @@
 import numpy as np
 
 from chibi_fn.backend import Array, HostArray, backend_of, matmul, namespace
-from chibi_fn.backend.capturable import clamp
+from chibi_fn.backend.primitives import clamp
 from chibi_fn.images.grid import FWHM_PER_SIGMA, Grid
 
 

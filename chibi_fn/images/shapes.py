@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from chibi_fn.backend import Array, HostArray, namespace
-from chibi_fn.backend.capturable import clamp
+from chibi_fn.backend.primitives import clamp
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import FWHM_PER_SIGMA, Grid
 from chibi_fn.images.outlines import ELLIPSE, azimuth, circular, stretched

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from chibi_fn.backend import Array, namespace
-from chibi_fn.backend.capturable import clamp
+from chibi_fn.backend.primitives import clamp
 from chibi_fn.model.registry import Factory, Registry, require_positive
 from chibi_fn.model.spectrum import Polynomial, Slopes, SpectralMap
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from chibi_fn.backend import Array, backend_of, namespace, sum_of_products
-from chibi_fn.backend.rows import choose_rows, in_blocks, iterate_rows, solve_positive, take_rows
+from chibi_fn.backend.control import select
+from chibi_fn.backend.rows import in_blocks, iterate_rows, solve_positive, take_rows
 from chibi_fn.images.template import Tables
 from chibi_fn.vida.objective import Expansion, Objective, PixelSums, expand
 from chibi_fn.vida.space import Space, confine, move, tangent
@@ -95,7 +96,7 @@ class _Step:
         there = expand(sums, trial, tangent(trial, size, space), space)
         usable = xp.isfinite(xp.sum(there.hessian, axis=(1, 2)) + xp.sum(there.gradient, axis=1))
         gain = xp.where(usable, (state.here.value - there.value) / state.promised, -1.0)
-        vector, here = choose_rows(gain > 0, (trial, there), (state.vector, state.here))
+        vector, here = select(gain > 0, (trial, there), (state.vector, state.here))
         damping = _adapt(state.damping, gain)
         step, promised = _propose(vector, here, damping, space)
         done = promised < self.tolerance * xp.abs(here.value) + _ROUNDING * here.stiffness

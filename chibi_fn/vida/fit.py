@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from chibi_fn.backend import Array, backend_of, namespace
-from chibi_fn.backend.rows import choose_rows
+from chibi_fn.backend.control import select
 from chibi_fn.images.grid import Grid
 from chibi_fn.images.outlines import ELLIPTICITY
 from chibi_fn.images.shapes import CONSTANT
@@ -82,7 +82,7 @@ def _brightest_first(template: Template, vector: Array) -> Array:
             if components[second] == component and not component.shape.tables:
                 pair = blocks[first], blocks[second]
                 swap = pair[1][:, -1] > pair[0][:, -1]
-                blocks[first], blocks[second] = choose_rows(swap, pair[::-1], pair)
+                blocks[first], blocks[second] = select(swap, pair[::-1], pair)
     return xp.concat(blocks, axis=1)
 
 

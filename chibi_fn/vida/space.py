@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chibi_fn.backend import Array, namespace
-from chibi_fn.backend.capturable import clamp
+from chibi_fn.backend.primitives import clamp
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import Grid
 from chibi_fn.images.shape import SKY_KINDS, Parameter, Shape

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from chibi_fn.backend import Array, backend_of, matmul, namespace
-from chibi_fn.backend.capturable import clamp
+from chibi_fn.backend.primitives import clamp
 from chibi_fn.images.grid import Grid
 from chibi_fn.images.template import pixel_centres
 from chibi_fn.vida.divergences import Divergence, bhattacharyya

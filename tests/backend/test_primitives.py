@@ -1,3 +1,5 @@
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -7,6 +9,7 @@ from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 from chibi_fn.backend import Backend, accelerate, get_backend, matmul, sum_of_products, to_host
 from chibi_fn.backend.primitives import replace_at, replacement_sources, roll_each
+from chibi_fn.backend.rows import iterate_rows
 from chibi_fn.backend.sparse import gathered_product, sparse_product
 from chibi_fn.errors import ChibiError
 
@@ -65,3 +68,19 @@ def test_precision_applies_to_floats_alone():
 def test_an_unknown_back_end_is_refused():
     with pytest.raises(ChibiError, match="numpy, cupy, jax"):
         get_backend("torch")
+
+
+class Countdown(NamedTuple):
+    left: object
+    done: object
+
+
+def count_down(state, _):
+    return Countdown(state.left - 1, state.left <= 1)
+
+
+@pytest.mark.parametrize("limit", [2, 6, 50])
+def test_rows_stop_one_by_one_or_at_the_limit(backend, limit):
+    start = np.random.default_rng(0).geometric(0.5, 200) + 0.0
+    state = iterate_rows(count_down, backend.put(Countdown(start, start < 0)), (), limit=limit)
+    np.testing.assert_array_equal(to_host(state.left), np.maximum(start - limit, 0))
