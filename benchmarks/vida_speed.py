@@ -79,7 +79,8 @@ def peers(options):
     print("|---|---|---|---|---|---|---|")
     cost = cost / len(images)
     print(f"| chibi, {options.backend} | {len(images)} | {cost[0]:.3g} | {cost[1]:.3g} | 1 | | |")
-    for peer, count in (by_least_squares, 100), (by_evolution, 5):
+    scipy_peers = (by_least_squares, 100), (by_evolution, 5)
+    for peer, count in scipy_peers if options.backend == "numpy" else ():
         found, spent = timed(lambda f=peer, n=count: np.array([f(root) for root in roots[:n]]))
         spent, excess = spent / len(found), found - best[: len(found)]
         times = f"{spent[0]:.0f} | {spent[1]:.0f} | {spent[0] / cost[0]:.0f}"

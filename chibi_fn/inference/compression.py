@@ -87,6 +87,6 @@ def _basis(pictures: Array, allowance: float) -> HostArray:
     xp = namespace(pictures)
     rows = xp.reshape(xp.astype(pictures, xp.float64), (-1, pictures.shape[-1]))
     curvature, vectors = np.linalg.eigh(to_host(rows.mT @ rows))
-    needed = max(1, np.count_nonzero(np.cumsum(curvature) > allowance))
+    needed = max(1, int(np.count_nonzero(np.cumsum(curvature) > allowance)))
     basis: HostArray = vectors[:, ::-1][:, : _BASIS_STEP * math.ceil(needed / _BASIS_STEP)]
     return basis

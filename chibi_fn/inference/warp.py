@@ -113,7 +113,7 @@ def pivot_matrix(log_frequencies: HostArray, order: int) -> HostArray:
 def fit_warp(images: HostArray, sensitivity: float, to_pivots: HostArray, size: int) -> Warp:
     """For rows of `size`, and the usual `images[pivots, pixels]` in any unit."""
     (pivots, maps), brightest = to_pivots.shape, images.max(axis=0)
-    count = max(1, np.count_nonzero(brightest >= FAINTEST * sensitivity))
+    count = max(1, int(np.count_nonzero(brightest >= FAINTEST * sensitivity)))
     # From a ladder of sizes, so that a new fit can often use code compiled for the last.
     count = round(2 ** (round(2 * math.log2(count)) / 2))
     pixels = np.sort(np.argsort(-brightest, kind="stable")[:count])

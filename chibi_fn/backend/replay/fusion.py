@@ -72,7 +72,7 @@ def stored_nodes(order: Sequence[Node], outputs: Sequence[Node]) -> set[Node]:
         elif node.op in ("input", "constant") or is_long_reduction(node):
             stored.add(node)
     gathered = {owner(node.args[0]) for node in order if node.op == "take"}
-    reads, cost = _reads(order, stored), {}
+    reads, cost = _reads(order, stored), dict[Node, int]()
     for node in order:
         cost[node] = work = _own_cost(node, [cost[each] for each in node.args])
         repeated = reads[node] - node.size
