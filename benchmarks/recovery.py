@@ -11,6 +11,7 @@ case fails.
 import argparse
 import importlib
 import time
+import timeit
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations
@@ -109,19 +110,23 @@ def recovers(name, case, seeds, **lengths):
     return passed
 
 
-def gradient_seconds(options, repeats=100):
+def gradient_with(options):
     """For two chains, 48² pixels and three bands of 224 visibilities, unless `options` differ."""
     bands = [empty_band(f, f / 30, stations=8, scans=8) for f in (200e9, 230e9, 260e9)]
     problem = problem_of(bands, **{"fov": "150uas", "pixels": 48, "noise": 0.02} | options)
     white = np.random.default_rng(0).normal(size=(2, problem.posterior.size))
     position = problem.backend.asarray(0.1 * white)
-    density, times = accelerate(problem.posterior, position), []
-    for _ in range(5):
-        started = time.process_time()
-        for _ in range(repeats):
-            density(position)
-        times.append(time.process_time() - started)
-    return min(times) / repeats / len(position)
+    return partial(accelerate(problem.posterior, position), position)
+
+
+def print_costs(pieces, rounds=30, repeats=15):
+    """The pieces take turns, and each keeps its best round, so a busy machine treats all alike."""
+    gradients = [gradient_with(options) for options in pieces.values()]
+    timers = [timeit.Timer(each, timer=time.process_time) for each in gradients]
+    best = np.min([[each.timeit(repeats) for each in timers] for _ in range(rounds)], axis=0)
+    for name, seconds in zip(pieces, best, strict=True):
+        each = 1e6 * seconds / repeats / 2
+        print(f"{name:<28}{each:6.0f} µs of CPU per gradient, {seconds / best[0]:.2f}×")
 
 
 def gathered(table):
@@ -141,10 +146,7 @@ def main():
         parser.error(f"no case {', '.join(unknown)}")
     threadpool_limits(1)
     if not given.cases:
-        plain = gradient_seconds({})
-        for name, options in ({"none of them": {}} | gathered("COSTS")).items():
-            seconds = gradient_seconds(options) if options else plain
-            print(f"{name:<28}{1e6 * seconds:6.0f} µs of CPU per gradient, {seconds / plain:.2f}×")
+        print_costs({"none of them": {}} | gathered("COSTS"))
     lengths = {"warmup": given.warmup, "draws": given.draws}
     names = [] if given.costs else given.cases or cases
     passed = [recovers(name, cases[name], given.seeds, **lengths) for name in names]
