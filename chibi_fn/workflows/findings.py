@@ -33,7 +33,7 @@ _SIDES = {"west": np.s_[:, 0], "east": np.s_[:, -1], "south": np.s_[0], "north":
 
 def findings(monitor: Monitor, chi2: Sequence[float]) -> list[str]:
     run, model = monitor.run, monitor.run.description.model
-    causes = [*_edges(monitor)] if model.raster else []
+    causes = [*_edges(monitor, max(chi2))] if model.raster else []
     if model.fits_gains:
         causes += _strained_gains(monitor)
     causes += _strained_flux_scales(monitor)
@@ -59,14 +59,16 @@ def _poor_fits(run: Run, chi2: Sequence[float], has_cause: bool) -> Iterator[str
     step = "Try a wider --fov or more --pixels; if the errors are understated, raise --noise"
     if not run.description.model.gains:
         step = "If the data are not self-calibrated, leave out --no-gains. " + step
-    yield f"the fit is poor at {_listed(poor)}. {'See the next warning' if has_cause else step}"
+    yield f"the fit is poor at {_listed(poor)}. {'The next warning may say why. ' * has_cause}{step}"
 
 
-def _edges(monitor: Monitor) -> Iterator[str]:
+def _edges(monitor: Monitor, chi2: float) -> Iterator[str]:
     """The floor lights every edge alike, so faint emission must stand above the others."""
     mean, deviation = (each.mean(axis=0) for each in monitor.recent)
     rim = np.median(np.concatenate([mean[edge] for edge in _SIDES.values()]))
-    is_detected = mean > 5 * np.maximum(deviation, max(monitor.noise, rim))
+    # Understated errors are fitted with specks, which are no detection.
+    error = math.sqrt(max(chi2, 1)) * np.maximum(deviation, monitor.noise)
+    is_detected = mean > 5 * np.maximum(error, rim)
     is_lit = is_detected | (mean > BRIGHT_EDGE * mean.max())
     if sides := [side for side, edge in _SIDES.items() if is_lit[edge].any()]:
         grid, share = monitor.run.grid, max(mean[_SIDES[n]].max() for n in sides) / mean.max()
