@@ -59,7 +59,8 @@ def _poor_fits(run: Run, chi2: Sequence[float], has_cause: bool) -> Iterator[str
     step = "Try a wider --fov or more --pixels; if the errors are understated, raise --noise"
     if not run.description.model.gains:
         step = "If the data are not self-calibrated, leave out --no-gains. " + step
-    yield f"the fit is poor at {_listed(poor)}. {'The next warning may say why. ' * has_cause}{step}"
+    hint = "The next warning may say why. " * has_cause
+    yield f"the fit is poor at {_listed(poor)}. {hint}{step}"
 
 
 def _edges(monitor: Monitor, chi2: float) -> Iterator[str]:
