@@ -136,7 +136,10 @@ class Survey:
             trimmed(fit).box.within(tight.box).padded(MARGIN * fit.track.beam)
             for fit, tight in zip(self.final, self.tight, strict=True)
         )
-        around = Box(*np.repeat(self.centre[:2], 2).tolist()).padded(_ROOM * self._tracks[0].beam)
+        beam = self._tracks[0].beam
+        # Without a core, the source may slide, and its outskirts are too faint for the trial.
+        room = max(_ROOM * beam, 0 if self.centre.is_core else 2 * self.centre.radius + beam)
+        around = Box(*np.repeat(self.centre[:2], 2).tolist()).padded(room)
         return reduce(Box.beside, boxes, around).moved(-self.origin[0], -self.origin[1])
 
     def pixel(self, beam: float, largest: float) -> float:
