@@ -54,13 +54,14 @@ def make_plan(
     raw, files = preparation.read_bands(inputs, options)
     require_stations(raw, set(options.gain_prior) - {ALL_STATIONS})
     chosen, options = options.chosen(), with_intra_site_anchor(raw, options, notes)
+    most_flux = preparation.whole_flux(raw)
     raw = preparation.select_rows(raw, options, notes)
     # Rounding depends on the number of threads, and the plan must not.
     with threadpool_limits(1):
         bands, survey = prepare_data(raw, options, notes)
         bands, held = hold_out(bands, options.hold_out)
         grid = choose_grid(survey, options, notes)
-        model = choose_model(bands, grid, survey, options, notes)
+        model = choose_model(bands, grid, survey, most_flux, options, notes)
     fitted, predicted = (preparation.gain_segments(each, options) for each in (bands, held))
     model = with_instrument(model, bands, fitted, options, notes)
     model = with_pieces(model, bands, options, notes)

@@ -80,6 +80,13 @@ def select_rows(
     ]
 
 
+def whole_flux(bands: Sequence[Observation]) -> float:
+    """What intra-site baselines see, which no image can exceed. Infinite without any."""
+    limit = intra_site_limit(bands) or 0.0
+    seen = [np.abs(band.visibility[band.baseline_length < limit]) for band in bands]
+    return max((float(np.median(each)) for each in seen if len(each)), default=math.inf)
+
+
 def intra_site_limit(bands: Sequence[Observation]) -> float | None:
     lengths = np.sort(np.concatenate([band.baseline_length for band in bands]))
     gaps = np.flatnonzero(lengths[1:] > _INTRA_SITE_GAP * lengths[:-1])

@@ -191,3 +191,12 @@ def test_m87_is_planned_as_a_ring_with_a_poor_station(real_data):
     assert 60 < np.abs(edges(plan)).min() * 1000 < np.abs(edges(plan)).max() * 1000 < 130
     assert model.mean_fwhm == pytest.approx(55 * UAS, rel=0.25)
     assert (model.centring, list(model.station_gain_priors)) == ("centroid", ["LM"])
+
+
+def test_the_flux_is_no_more_than_intra_site_baselines_see():
+    band = observed([CORE], scans=3)
+    is_short = band.baseline_index == band.baseline_index[0]
+    shrink = np.where(is_short, 1e-4, 1)
+    band = times(replace(band, u=band.u * shrink, v=band.v * shrink), np.where(is_short, 0.5, 1))
+    model = planned(band, **GRID).description.model
+    assert (model.flux, model.flux_prior) == (pytest.approx(0.5, rel=0.2), 0)

@@ -28,6 +28,7 @@ def choose_model(
     bands: Sequence[Observation],
     grid: Grid,
     survey: Survey,
+    most_flux: float,
     options: ImagingOptions,
     notes: list[str],
 ) -> ModelSpec:
@@ -35,7 +36,7 @@ def choose_model(
     reference = frequencies[0]
     if options.ref_freq is not None:
         reference = positive(units.frequency(options.ref_freq, "ref_freq"), "ref_freq")
-    flux, flux_prior = _flux(survey, reference, options, notes)
+    flux, flux_prior = _flux(survey, reference, most_flux, options, notes)
     widths = {name.strip().upper(): width for name, width in options.gain_prior.items()}
     if options.gains and ALL_STATIONS not in widths:
         widths |= _wide_gain_priors(survey, widths, notes)
@@ -63,11 +64,15 @@ def choose_model(
 
 
 def _flux(
-    survey: Survey, reference: float, options: ImagingOptions, notes: list[str]
+    survey: Survey, reference: float, most: float, options: ImagingOptions, notes: list[str]
 ) -> tuple[float, float]:
     if options.flux is not None:
         return positive(units.flux(options.flux, "flux"), "flux"), options.flux_prior or 0.0
     flux = float(f"{survey.flux(reference):.3g}")
+    is_bounded = options.flux_prior or options.total_flux or options.prior
+    if flux > 1.1 * most and not is_bounded and options.large_scale is None:
+        notes.append(f"flux {most:.3g} Jy: all that intra-site baselines see. A trial took more")
+        return most, 0.0
     prior = FLUX_PRIOR if options.flux_prior is None else options.flux_prior
     notes.append(f"flux {'fitted, around ' * (prior > 0)}{flux:g} Jy: that of a trial fit")
     return flux, prior
