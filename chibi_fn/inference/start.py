@@ -45,6 +45,8 @@ def optimise_stage(
         now = about_best_template(problem, draws, seed, chains)
     else:
         now = _recentred(host, host.backend.asarray(positions))
+        if not SPECTRAL_ROUGHNESS[stage - 1] and problem.spec.gains:
+            now = _registered(host.posterior, now)
     fields, hyper, _ = host.posterior.variables(draws)
     tilt = -host.posterior.field_prior(fields, hyper, hyper)[1]
 
@@ -85,6 +87,13 @@ def _prior_draws(host: Problem, streams: list[np.random.Generator], roughness: f
     point = Blocks(white.fields, coordinates[:, scalars.is_free], 0 * white.instrument).join()
     point, chart = host.backend.put((point, prior_chart(host)))
     return to_position(posterior, point, chart, host.no_roll(len(streams)))
+
+
+def _registered(posterior: Posterior, positions: HostArray) -> HostArray:
+    """With flat spectra again, for gains hide it when a band has grown in another place."""
+    blocks = posterior.split(positions.copy())
+    blocks.fields[:, 1:] = 0
+    return np.asarray(blocks.join())
 
 
 def _recentred(host: Problem, positions: HostArray) -> Array:

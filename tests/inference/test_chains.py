@@ -6,6 +6,7 @@ from chibi_fn.backend import Backend, control, to_host
 from chibi_fn.inference.chain import START_STAGES, Chains
 from chibi_fn.inference.kernel import Kernel
 from chibi_fn.inference.quantities import quantities
+from chibi_fn.inference.start import optimise_stage
 from chibi_fn.sampling.adaptation import Tuner
 from tests.conftest import installed_backend
 from tests.problems import small_problem, structured_problem
@@ -87,3 +88,13 @@ def test_the_kernel_samples_what_plain_nuts_does(problem):
     scores = disagreement(problem(), chains=16, draws=200)
     assert np.abs(scores).max() < 4.5
     assert np.sqrt(np.mean(scores**2)) < 1.4
+
+
+def test_the_start_brings_back_a_band_that_has_grown_in_another_place():
+    problem = structured_problem()
+    position = optimise_stage(problem, None, 0, 0, [0])
+    moved = position.copy()
+    image, alpha = problem.maps(moved)[0]
+    alpha += (np.roll(image, 3, axis=1) - image) / np.log(12 / 8)
+    found, expected = (optimise_stage(problem, each, 1, 0, [0]) for each in (moved, position))
+    np.testing.assert_array_equal(found, expected)

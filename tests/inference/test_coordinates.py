@@ -8,11 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chibi_fn.inference import geometry
+from chibi_fn.backend import to_host
+from chibi_fn.inference import compression, geometry
 from chibi_fn.inference.chart import charted_density, to_point, to_position
 from chibi_fn.inference.frame import fit_template
 from chibi_fn.inference.geometry import fit_geometry
 from chibi_fn.inference.moves import Shift, Translation, change_floor, translate
+from chibi_fn.inference.warp import pivot_matrix
+from chibi_fn.sampling.metric import Diagonal, with_curvature
 from tests.model.plain import dense_precision
 from tests.problems import (
     MODELS,
@@ -147,3 +150,36 @@ def test_frames_find_a_rolled_image_with_the_spread_asked_for(up, right):
     weights = np.roll(weights, (10 - up, 13 - right), (0, 1))
     assert np.sqrt((weights * x**2).sum()) == pytest.approx(0.7, rel=0.1)
     assert weights[np.hypot(x, y) > 5].sum() < 1e-8, "a distant frame would diverge"
+
+
+@pytest.mark.parametrize(
+    ("log_frequencies", "order", "pivots"),
+    [
+        ([0, 0.01], 1, None),
+        ([0, 0.6], 0, None),
+        ([-0.3, 0, 0.3], 1, [-0.3, 0.3]),
+        ([0, 0.04, 0.4, 0.7], 2, [0, 0.4, 0.7]),
+        ([0, 0.04, 0.7], 2, [0, 0.7]),
+    ],
+)
+def test_pivots_are_bands_well_apart(log_frequencies, order, pivots):
+    expected = [[1]] if pivots is None else np.vander(pivots, order + 1, increasing=True)
+    np.testing.assert_array_equal(pivot_matrix(np.array(log_frequencies), order), expected)
+
+
+def test_a_compressed_metric_keeps_the_curvature(backend, monkeypatch):
+    """Stiff directions that are smooth along one axis and confined along the other."""
+    monkeypatch.setattr(compression, "_FITS_IN_CACHE", 0)
+    random, shape = np.random.default_rng(0), (24, 20)
+    waves = np.cos(np.outer(np.arange(5), np.arange(20)) / 4)
+    pictures = np.zeros((12, 2, *shape))
+    pictures[:, :, 9:15] = random.normal(size=(12, 2, 6, 5)) @ waves
+    probes = np.hstack([pictures.reshape(12, -1), random.normal(size=(12, 3))])
+    base = backend.put(Diagonal(random.uniform(0.5, 2, probes.shape[1])))
+    dense = with_curvature(base, backend.asarray(probes), max_rank=12, least=1.0)
+    small = compression.compressed(base, dense, 2, shape)
+    assert small.directions.shape[1] == 2 * 8 * 8 + 3
+    vectors = backend.asarray(probes[:3] + random.normal(size=(3, probes.shape[1])))
+    for apply in ("push", "pull"):
+        found, expected = (to_host(getattr(each, apply)(vectors)) for each in (small, dense))
+        np.testing.assert_allclose(found, expected, atol=1e-8)

@@ -169,3 +169,9 @@ def test_the_tuner_finds_a_noisy_root_from_far_away(start):
     for _ in range(150):
         tuner = tuner.update(np.exp(-tuner.value(settled=False)) - 0.8 + random.normal(0, 0.1))
     assert tuner.value(settled=True) == pytest.approx(-np.log(0.8), rel=0.25)
+
+
+def test_leapfrog_follows_a_white_gaussian_exactly():
+    density, metric = gaussian(np.eye(50)), Diagonal(np.ones(50))
+    start = phase_at(density, metric, *np.random.default_rng(0).normal(size=(2, 1, 50)))
+    assert leapfrog(density, metric, start, np.array([[0.9]])).energy == pytest.approx(start.energy)
