@@ -42,6 +42,7 @@ def noise_scale(band: Observation) -> float | None:
 
 def coherence(band: Observation, interval: float | None) -> float:
     """The share of their amplitude that strong baselines typically keep in averages so long."""
+    band = band.canonical()  # Or averaging would conjugate the powers below.
     coherent = average(band, interval)
     powers = np.abs(band.visibility) ** 2 + 2j * band.sigma**2
     both = average(replace(band, visibility=powers), interval).visibility

@@ -121,6 +121,7 @@ def test_wandering_phases_shorten_the_averages_and_the_gains():
     phases = np.random.default_rng(0).normal(0, 0.12, (stamp.max() + 1, 10)).cumsum(axis=0)
     band = times(band, band.row_gains(np.exp(1j * phases), stamp))
     assert coherence(band, None) < 0.97 < coherence(band, 30)
+    assert coherence(band.swapped(band.station1 > 2), None) == pytest.approx(coherence(band, None))
     assert noise_scale(band) == 1
     plan = planned(band, **GRID)
     assert chosen(plan, "gain_interval") == chosen(plan, "average") != "scan"
