@@ -1,6 +1,6 @@
 """Is an injected core shift recovered, and is none found where there is none?
 
-    python -m benchmarks.core_shift FOLDER [--seeds 20] [--picture shifts.png]
+    python -m benchmarks.core_shift FOLDER [--seeds 20] [--faint] [--picture shifts.png]
 
 Runs are kept in the folder, so the same command goes on where it stopped.
 """
@@ -115,9 +115,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder")
     parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--faint", action="store_true", help="also a faint, smooth jet")
     parser.add_argument("--picture")
     given, studies = parser.parse_args(), {}
-    for first, (name, study) in enumerate(STUDIES.items()):
+    for first, (name, study) in enumerate(list(STUDIES.items())[: 2 + given.faint]):
         seeds = range(first, len(STUDIES) * given.seeds, len(STUDIES))
         studies[name] = measurements(given.folder, seeds, *study)
         describe(name, studies[name])
