@@ -21,7 +21,8 @@ from chibi_fn.vida.features import TemplateFit
 
 RUNS = {
     "gains": {},
-    "closures": {"closures": True, "uv_min": None},
+    "closures": {"closures": True, "uv_min": "0lambda"}
+    | {"large_scale": "1mas", "total_flux": {"227GHz": "1.2+-2%"}},
     "closures-cut": {"closures": True},
 }
 FEATURES = "diameter_uas", "width_uas", "slash_angle_deg"

@@ -60,12 +60,13 @@ def report(name, make, seeds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--independent-seeds", type=int, default=5)
     parser.add_argument("--drift", type=float, default=2.0, help="degrees in an hour")
     parser.add_argument("--noise", type=float, default=0.015, help="Jy, for a source of 1 Jy")
     given = parser.parse_args()
     threadpool_limits(1)
     report("phase transfer", partial(trial, given, transfer=True), given.seeds)
-    report("independent gains", partial(trial, given, transfer=False), given.seeds)
+    report("independent gains", partial(trial, given, transfer=False), given.independent_seeds)
 
 
 if __name__ == "__main__":
