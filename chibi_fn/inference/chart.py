@@ -7,6 +7,7 @@ unchanged.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from chibi_fn.backend import Array, namespace
@@ -38,7 +39,8 @@ def charted_density(
 ) -> tuple[Array, Array]:
     """`term` and the hyperprior, as a log density of points `[chains, size]`.
 
-    `frame[chains]` is the roll in pixels along y and x. `jacobian` weights the log Jacobian.
+    `frame[chains]` is the roll in pixels along y and x. `jacobian` weights the warp's log Jacobian.
+    That of the colouring cancels the GMRF's normaliser, which `term` must therefore leave out.
     """
 
     def charted(white: Variables) -> tuple[Array, Variables]:
@@ -47,6 +49,14 @@ def charted_density(
         return value + jacobian * log_jacobian, pullback(gradient, jacobian)
 
     return posterior.with_hyperprior(charted, point)
+
+
+def charted_posterior(
+    posterior: Posterior, point: Array, chart: Chart, frame: Array
+) -> tuple[Array, Array]:
+    """The density that NUTS samples."""
+    term = partial(posterior.conditional, normalised=False)
+    return charted_density(posterior, term, point, chart, frame)
 
 
 def to_position(posterior: Posterior, point: Array, chart: Chart, frame: Array) -> Array:
@@ -69,9 +79,7 @@ def _unfold(
 ) -> tuple[Array, Array, Callable[[Variables, float], Variables]]:
     """The fields, the log Jacobian, and the pullback from cotangents of all variables and of it."""
     xp, shape, hyper = namespace(white.fields), white.fields.shape, white.hyper
-    rows, colour_jacobian, pull_colour = chart.colouring(
-        white.fields, hyper.log_sigma, hyper.log_rho
-    )
+    rows, pull_colour = chart.colouring(white.fields, hyper.log_sigma, hyper.log_rho)
     rows, warp_jacobian, pull_warp = chart.warp(xp.reshape(rows, (shape[0], -1)) + chart.origin)
     fields = xp.reshape(_roll(posterior, rows, frame), shape)
     if chart.usual_mean is not None:
@@ -80,7 +88,7 @@ def _unfold(
 
     def pullback(of: Variables, of_jacobian: float) -> Variables:
         of_rows = pull_warp(_roll(posterior, of.fields, -frame), of_jacobian)
-        of_white, of_sigma, of_rho = pull_colour(of_rows, of_jacobian)
+        of_white, of_sigma, of_rho = pull_colour(of_rows)
         of_hyper = of.hyper._replace(
             log_sigma=of.hyper.log_sigma + of_sigma, log_rho=of.hyper.log_rho + of_rho
         )
@@ -88,7 +96,7 @@ def _unfold(
             of_hyper = pull_mean(of.fields[..., 0, :], of_hyper)
         return Variables(of_white, of_hyper, of.instrument)
 
-    return fields, colour_jacobian + warp_jacobian, pullback
+    return fields, warp_jacobian, pullback
 
 
 def _roll(posterior: Posterior, fields: Array, frame: Array) -> Array:

@@ -22,20 +22,16 @@ class Colouring(NamedTuple):
 
     def __call__(
         self, white: Array, log_sigma: Array, log_rho: Array
-    ) -> tuple[Array, Array, Callable[[Array, float], tuple[Array, Array, Array]]]:
-        """The fields, the log Jacobian, and the pullback from cotangents of the two."""
-        xp = namespace(white)
+    ) -> tuple[Array, Callable[[Array], tuple[Array, Array, Array]]]:
+        """The fields, and the pullback. The Jacobian is the inverse of the GMRF's normaliser."""
         mass, precision, scale = self._scales(log_sigma, log_rho)
 
-        def pullback(of_fields: Array, of_jacobian: float) -> tuple[Array, Array, Array]:
+        def pullback(of_fields: Array) -> tuple[Array, Array, Array]:
             of_white = self._sine_transform(of_fields, white.shape) * scale
-            of_log_scale = of_white * white
-            of_log_scale += of_jacobian
-            of_rho = mass * sum_of_products(of_log_scale, 1 / precision)
-            return of_white, xp.sum(of_log_scale, axis=-1), of_rho
+            of_rho = mass * sum_of_products(of_white, white / precision)
+            return of_white, sum_of_products(of_white, white), of_rho
 
-        fields = self._sine_transform(white * scale, white.shape)
-        return fields, xp.sum(xp.log(scale), axis=(-2, -1)), pullback
+        return self._sine_transform(white * scale, white.shape), pullback
 
     def invert(self, fields: Array, log_sigma: Array, log_rho: Array) -> Array:
         return self._sine_transform(fields, fields.shape) / self._scales(log_sigma, log_rho)[2]

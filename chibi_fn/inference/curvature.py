@@ -38,7 +38,9 @@ def scalar_scales(posterior: Posterior, anchors: Anchors, *, hold_prior: bool) -
 
     def prior(variables: Variables) -> tuple[Array, Variables]:
         zeros = map_arrays(np.zeros_like, variables.hyper)
-        value, force, of_hyper = posterior.field_prior(variables.fields, variables.hyper, zeros)
+        value, force, of_hyper = posterior.field_prior(
+            variables.fields, variables.hyper, zeros, normalised=False
+        )
         return value, Variables(force, of_hyper, variables.instrument)
 
     def gradient(change: HostArray) -> HostArray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from chibi_fn.backend import Array, accelerate, namespace
 from chibi_fn.backend.control import select
-from chibi_fn.inference.chart import Chart, charted_density, to_point, to_position
+from chibi_fn.inference.chart import Chart, charted_posterior, to_point, to_position
 from chibi_fn.inference.frame import Template, frame_at
 from chibi_fn.inference.geometry import Geometry
 from chibi_fn.inference.moves import Shift, change_floor, translate
@@ -57,7 +57,7 @@ class Kernel:
         self._problem = problem
         posterior, backend = problem.posterior, problem.backend
         like = backend.asarray([0.0])
-        charted = partial(charted_density, posterior, posterior.conditional)
+        charted = partial(charted_posterior, posterior)
         self._nuts = Nuts(charted if problem.spec.raster else posterior, like)
         axes = (False, True) if problem.spec.gains and problem.spec.raster else ()
         shifts = [backend.put(Shift.on(problem.on_host, transposed=each)) for each in axes]

@@ -69,7 +69,7 @@ def _tilted_density(
     posterior: Posterior, point: Array, chart: Chart, frames: Array, tilt: Array
 ) -> tuple[Array, Array]:
     def tilted(variables: Variables) -> tuple[Array, Variables]:
-        value, gradient = posterior.conditional(variables)
+        value, gradient = posterior.conditional(variables, normalised=False)
         value += namespace(value).sum(sum_of_products(tilt, variables.fields), axis=-1)
         return value, gradient._replace(fields=gradient.fields + tilt)
 

@@ -62,7 +62,12 @@ class FieldPrior:
         return xp.concat((fluctuation, fields[..., 1:, :]), axis=-2)
 
     def __call__(
-        self, fields: Array, hyper: Hyperparameters[Array], of_hyper: Hyperparameters[Array]
+        self,
+        fields: Array,
+        hyper: Hyperparameters[Array],
+        of_hyper: Hyperparameters[Array],
+        *,
+        normalised: bool = True,
     ) -> tuple[Array, Array, Hyperparameters[Array]]:
         """The log density, its gradient for the fields, and its own added to `of_hyper`."""
         xp = namespace(fields)
@@ -70,7 +75,7 @@ class FieldPrior:
             return 0.0, xp.zeros_like(fields), of_hyper
         mean, pull_mean = self.mean_image(hyper)
         value, force, of_sigma, of_rho = self.gmrf(
-            self.less_mean(fields, mean), hyper.log_sigma, hyper.log_rho
+            self.less_mean(fields, mean), hyper.log_sigma, hyper.log_rho, normalised=normalised
         )
         of_hyper = of_hyper._replace(
             log_sigma=of_hyper.log_sigma + of_sigma, log_rho=of_hyper.log_rho + of_rho

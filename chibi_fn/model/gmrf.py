@@ -40,7 +40,7 @@ class Gmrf:
         return cls(nx, backend.asarray(eigenvalues(ny)), backend.asarray(inside))
 
     def __call__(
-        self, field: Array, log_sigma: Array, log_rho: Array
+        self, field: Array, log_sigma: Array, log_rho: Array, *, normalised: bool = True
     ) -> tuple[Array, Array, Array, Array]:
         """The log density, and its gradient for each argument."""
         xp, pixels = namespace(field), field.shape[-1]
@@ -49,10 +49,12 @@ class Gmrf:
         force -= (4 + mass)[..., None] * field
         force *= precision[..., None]
         work = sum_of_products(field, force)
+        of_mass = precision * sum_of_products(field, field)
+        if not normalised:
+            return 0.5 * work, force, -work, mass * of_mass
         log_determinant, trace = self.log_determinant(mass)
         value = 0.5 * (work + log_determinant) - pixels * log_sigma
-        of_log_rho = mass * (precision * sum_of_products(field, field) - trace)
-        return value, force, -pixels - work, of_log_rho
+        return value, force, -pixels - work, mass * (of_mass - trace)
 
     def log_determinant(self, mass: Array) -> tuple[Array, Array]:
         """ln det(Q/2π) at σ = 1 for `mass` = 1/ρ², and its derivative.

@@ -110,11 +110,18 @@ class Posterior:
         of_scalars += self.scalars.pullback(gradient.hyper)
         return value + prior, Blocks(gradient.fields, of_scalars, gradient.instrument).join()
 
-    def conditional(self, variables: Variables) -> tuple[Array, Variables]:
-        """The density of data, gains and fields, given the hyperparameters."""
+    def conditional(
+        self, variables: Variables, *, normalised: bool = True
+    ) -> tuple[Array, Variables]:
+        """The density of data, gains and fields, given the hyperparameters.
+
+        Unless `normalised`, it leaves out the determinant of the fields' precision.
+        """
         _, comparison, pullback = self.predict(variables)
         of_fields, of_hyper, of_instrument = pullback(comparison.residual)
-        prior, force, of_hyper = self.field_prior(variables.fields, variables.hyper, of_hyper)
+        prior, force, of_hyper = self.field_prior(
+            variables.fields, variables.hyper, of_hyper, normalised=normalised
+        )
         force += of_fields
         return comparison.log_density + prior, Variables(force, of_hyper, of_instrument)
 

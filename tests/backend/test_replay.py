@@ -12,7 +12,7 @@ from chibi_fn.backend.replay.operators import EXPRESSIONS
 from chibi_fn.images.catalogue import named_template
 from chibi_fn.images.grid import Grid
 from chibi_fn.images.template import render
-from chibi_fn.inference.chart import charted_density
+from chibi_fn.inference.chart import charted_posterior
 from chibi_fn.inference.geometry import fit_geometry
 from chibi_fn.model.transform import plan_transform
 from chibi_fn.vida import descent
@@ -122,9 +122,7 @@ def test_the_sampler_s_density(replay):
     positions = random_positions(host.posterior, 0, chains=3)
     chart = fit_geometry(host, positions, np.random.default_rng(0), probes=16).chart
     arguments = positions, chart, np.array([[0, 0], [1, -2], [5, 3]])
-    plain, fast = (
-        partial(charted_density, p.posterior, p.posterior.conditional) for p in (host, problem)
-    )
+    plain, fast = (partial(charted_posterior, p.posterior) for p in (host, problem))
     assert_replays(replay, fast, *arguments, expected=plain(*arguments))
 
 

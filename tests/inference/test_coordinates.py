@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from chibi_fn.backend import to_host
 from chibi_fn.inference import compression, geometry
-from chibi_fn.inference.chart import charted_density, to_point, to_position
+from chibi_fn.inference.chart import charted_posterior, to_point, to_position
 from chibi_fn.inference.frame import fit_template
 from chibi_fn.inference.geometry import fit_geometry
 from chibi_fn.inference.moves import Shift, Translation, change_floor, translate
@@ -57,9 +57,10 @@ def test_the_chart_has_the_right_inverse_jacobian_and_gradient(
     point = to_point(posterior, position, chart, frame)
     np.testing.assert_allclose(to_position(posterior, point, chart, frame), position, atol=1e-9)
 
-    density = partial(charted_density, posterior, posterior.conditional, chart=chart, frame=frame)
+    density = partial(charted_posterior, posterior, chart=chart, frame=frame)
     unfold = partial(to_position, posterior, chart=chart, frame=frame.repeat(posterior.size, 0))
     expected = posterior(position)[0] + log_determinant(unfold, point)
+    expected += np.prod(posterior.field_shape) * np.log(2 * np.pi) / 2
     assert density(point)[0] == pytest.approx(expected, abs=1e-4)
     assert_gradient_matches(density, point, blocks_of(posterior))
 

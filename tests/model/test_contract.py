@@ -82,7 +82,8 @@ def test_the_pullback_matches_finite_differences(piece):
     np.testing.assert_allclose(posterior.log_density(positions), posterior(positions)[0])
 
 
-def test_batches_and_back_ends_agree(piece, backend):
+def test_batches_and_back_ends_agree(piece, backend, monkeypatch):
+    monkeypatch.setattr(control, "_UNRECORDABLE", ())  # A GPU could not run it as it is.
     placed, posterior = backend.asarray(piece.positions), piece.on(backend)
     both = accelerate(lambda each: (posterior(each), quantities(posterior, each)), placed)
     (values, gradients), stored = to_host(both(placed))
