@@ -23,10 +23,13 @@ def instrument_warnings(run: Run) -> Iterator[str]:
         and run.draws_done
         and (faintness := long_baseline_deficit(run)) > MOST_DEFICIT
     ):
+        remedy = "leave out --uv-min so that any intra-site baselines are kept"
+        if model.large_scale_fwhm:
+            remedy = "check --flux against --total-flux"
         yield (
             f"the image is {faintness:.2g} times fainter on long baselines than the amplitudes "
             "that closures ignore, so it may be blurred. Unless the calibration is off by that "
-            "much, fit gains, or leave out --uv-min so that any intra-site baselines are kept"
+            f"much, fit gains, or {remedy}"
         )
     if model.phase_transfer and run.draws_done and transfer_log_odds(run) < LEAST_LOG_ODDS:
         yield (
