@@ -61,10 +61,18 @@ def plain(problem, start, draws):
     return np.stack([position_of(chain) for chain in points])
 
 
+def with_level_apart(posterior, positions):
+    """The free level of ln I₀ would otherwise give all of its pixels much the same score."""
+    image, rest = np.split(positions, [posterior.field_shape[1]], axis=-1)
+    level = image.mean(axis=-1, keepdims=True)
+    return np.concatenate([level, image - level, rest], axis=-1)
+
+
 def disagreement(problem, *, chains, draws):
     """For the mean and variance of each coordinate. Errors come from the scatter between chains."""
     first = ours(problem, chains, draws)
     second = plain(problem, first[:, -1], draws)
+    first, second = (with_level_apart(problem.posterior, each) for each in (first, second))
     centre = (first.mean(axis=(0, 1)) + second.mean(axis=(0, 1))) / 2
     a, b = (
         np.concatenate([each.mean(axis=1), ((each - centre) ** 2).mean(axis=1)], axis=1)

@@ -1,7 +1,7 @@
 """The quantities by which a run's convergence is judged, with words for each."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -37,14 +37,15 @@ def draw_centres(run: Run) -> HostArray:
             beam(run.observed[0]),
         )
         for chain, start, stop in run.chunks():
-            centres[chain, start:stop] = find(run.sky(chain, start, stop), resolution)
+            images = run.read("posterior/intensity", chain, start, stop)
+            sky = SkyDraws(images, images[:, None][:, :0], model)
+            centres[chain, start:stop] = find(sky, resolution)
         centres -= np.quantile(centres, 0.5, axis=(0, 1), method="nearest")
     return centres
 
 
 def _cores(sky: SkyDraws, resolution: float) -> HostArray:
     """The centroid of the squared, blurred image around its peak, which distant knots leave be."""
-    sky = replace(sky, spectral=sky.spectral[:, :0])
     x, y = (lattice(axis, resolution) for axis in (sky.model.grid.x, sky.model.grid.y))
     whole = sky.blurred_at(x[None], y[None], resolution)
     row, column = np.divmod(whole.reshape(len(whole), -1).argmax(axis=1), len(x))

@@ -73,7 +73,8 @@ def test_understated_errors_are_a_poor_fit(tmp_path):
 
 
 def test_a_jet_that_meets_the_edge(tmp_path):
-    (warning,) = warnings_of(tmp_path, band(), centre="1.7mas,0mas")
+    """A narrow mean image keeps the source, which gains leave free, from moving away."""
+    (warning,) = warnings_of(tmp_path, band(), centre="2.1mas,0mas", mean_fwhm="1mas")
     assert "the west edge" in warning
     assert "--fov 10.5mas,10.5mas" in warning
 

@@ -17,6 +17,7 @@ from chibi_fn.images.grid import UAS, Grid
 from chibi_fn.io.groups import DAMAGE, open_group, safe_array
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.checkpoints import Checkpoints
+from chibi_fn.io.run.chunks import is_plain, read_draws
 from chibi_fn.io.run.description import FORMAT, SAMPLER_VERSION, VERSION, Description
 from chibi_fn.io.run.layout import MEAN_IMAGE, OBSERVED, ROOT, drawn_arrays
 from chibi_fn.model.hyperpriors import scalars_of
@@ -207,10 +208,20 @@ class Run:
             text += f": {self.checkpoints.remedy(chain // self.description.sampler.batch)}"
         return ChibiError(text)
 
+    @cached_property
+    def _arrays(self) -> dict[str, Any]:
+        return {}
+
     def _checked(self, path: str, selection: Any, chain: int | None = None) -> HostArray:
-        array = safe_array(self.group, path, self.place)
+        if path not in self._arrays:
+            self._arrays[path] = safe_array(self.group, path, self.place)
+        array = self._arrays[path]
         try:
-            values: HostArray = array[selection]
+            # At a URL, Zarr gains more by fetching many chunks at once.
+            if chain is not None and self.place.is_local and is_plain(array):
+                values = read_draws(self.place + f"/{path}", array, *selection)
+            else:
+                values = array[selection]
         except OSError as error:
             raise ChibiError(f"cannot read {self.place.address}/{path}: {error}") from error
         except DAMAGE as error:

@@ -3,12 +3,8 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any
 
 import filelock
-import numpy as np
-from numcodecs import CRC32C
-from zarr.codecs import BytesCodec, Crc32cCodec
 
 from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
@@ -16,6 +12,7 @@ from chibi_fn.inference.chain import ChainState
 from chibi_fn.io.groups import DAMAGE, open_group, safe_array
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.checkpoints import Checkpoints
+from chibi_fn.io.run.chunks import is_plain, write_chunk
 from chibi_fn.io.run.layout import ROOT
 from chibi_fn.io.run.reader import Run
 
@@ -37,27 +34,16 @@ def _write_arrays(run: Run, chains: range, start: int, draws: Mapping[str, HostA
         if not values.size:
             continue
         array = safe_array(root, path, run.place)
-        if _are_plain_chunks(array, start, values):
+        number, offset = divmod(start, array.chunks[1])
+        if is_plain(array) and not offset and values.shape[1] == array.chunks[1]:
             for chain, own in zip(chains, values, strict=True):
-                _write_chunk(run.place + f"/{path}", array, chain, start, own)
+                write_chunk(run.place + f"/{path}", array, chain, number, own)
             continue
         with run.place.writing():
             try:
                 array[chains.start : chains.stop, start : start + values.shape[1]] = values
             except DAMAGE as error:  # In the part of the chunk that was already there.
                 raise run.lost(path, chains.start, "damaged or cut short") from error
-
-
-def _are_plain_chunks(array: Any, start: int, values: HostArray) -> bool:
-    whole = array.chunks == (1, *values.shape[1:]) and start % values.shape[1] == 0
-    return bool(whole and array.metadata.codecs == (BytesCodec(endian="little"), Crc32cCodec()))
-
-
-def _write_chunk(place: Place, array: Any, chain: int, start: int, values: HostArray) -> None:
-    """The bytes that Zarr would write. It takes 2 ms a chunk, which is 3% of a small run."""
-    index = (chain, start // len(values)) + (0,) * (values.ndim - 1)
-    data = np.ascontiguousarray(values, array.dtype.newbyteorder("<"))
-    (place + f"/{array.metadata.encode_chunk_key(index)}").replace(CRC32C().encode(data).tobytes())
 
 
 def write_checkpoint(run: Run, batch: int, state: ChainState, *, since: int) -> None:
