@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chibi_fn.backend import Array, HostArray, backend_of, matmul, namespace, to_host
-from chibi_fn.sampling.metric import Diagonal, LowRank, with_curvature
+from chibi_fn.sampling.metric import LowRank, with_curvature
 
 LOST_CURVATURE = 0.03
 """What a direction may lose on average, against the prior's curvature of one."""
@@ -42,34 +42,10 @@ def _transform_maps(vector: Array, maps: int, left: Array, right: Array) -> Arra
     return xp.concat((xp.reshape(moved, (vector.shape[0], -1)), vector[:, end:]), axis=-1)
 
 
-class Compressed(NamedTuple):
-    """As `LowRank`, with the directions in the space of `patterns`."""
-
-    base: Diagonal
-    patterns: Patterns
-    directions: Array
-    change: Array
-
-    def push(self, whitened: Array) -> Array:
-        return self.base.push(self._rescale(whitened))
-
-    def pull(self, gradient: Array) -> Array:
-        return self._rescale(self.base.pull(gradient))
-
-    def _rescale(self, vector: Array) -> Array:
-        along = matmul(self.patterns.reduce(vector), self.directions.mT)
-        return vector + self.patterns.expand(matmul(along * self.change, self.directions))
-
-
-def compressed(
-    base: Diagonal, dense: LowRank, maps: int, shape: tuple[int, int]
-) -> LowRank | Compressed:
+def compressed(dense: LowRank, maps: int, shape: tuple[int, int]) -> LowRank:
     """Nearly the same metric, or `dense` itself where that is as fast."""
-    xp, backend, (rank, size) = (
-        namespace(dense.change),
-        backend_of(dense.change),
-        dense.directions.shape,
-    )
+    xp, backend = namespace(dense.change), backend_of(dense.change)
+    rank, size = dense.directions.shape
     if rank * size <= _FITS_IN_CACHE:
         return dense
     stiff = dense.directions * xp.sqrt((1 + dense.change) ** -2 - 1)[:, None]
@@ -78,8 +54,10 @@ def compressed(
     if along_y.shape[1] * along_x.shape[1] > math.prod(shape) / 2:
         return dense
     patterns = Patterns(backend.asarray(along_y.T), backend.asarray(along_x), maps)
-    small = with_curvature(base, patterns.reduce(stiff) * math.sqrt(rank), max_rank=rank, least=0)
-    return Compressed(base, patterns, small.directions, small.change)
+    small = with_curvature(
+        dense.base, patterns.reduce(stiff) * math.sqrt(rank), max_rank=rank, least=0
+    )
+    return small._replace(subspace=patterns)
 
 
 def _basis(pictures: Array, allowance: float) -> HostArray:

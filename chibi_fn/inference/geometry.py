@@ -16,7 +16,7 @@ from chibi_fn.images.grid import Grid
 from chibi_fn.images.resample import blur
 from chibi_fn.inference.chart import Chart, to_point
 from chibi_fn.inference.colouring import Colouring
-from chibi_fn.inference.compression import Compressed, compressed
+from chibi_fn.inference.compression import compressed
 from chibi_fn.inference.curvature import Anchors, data_probes, scalar_scales
 from chibi_fn.inference.frame import Template, fit_template
 from chibi_fn.inference.problem import Problem
@@ -42,7 +42,7 @@ _IMAGE_SMOOTHING = 0.2
 
 class Geometry(NamedTuple):
     chart: Chart
-    metric: LowRank | Compressed
+    metric: LowRank
     template: Template
 
 
@@ -73,7 +73,7 @@ def fit_geometry(
     pulled = data_probes(problem, anchors, random, count)
     pulled *= math.sqrt(DATA_SHARE) * base.scale
     dense = with_curvature(base, pulled, max_rank=min(MAX_RANK, count // 2), least=LEAST_STIFFNESS)
-    metric = compressed(base, dense, posterior.field_shape[0], posterior.shape)
+    metric = compressed(dense, posterior.field_shape[0], posterior.shape)
     return Geometry(backend.put(chart), metric, backend.put(fit_template(image, host.beam_pixels)))
 
 

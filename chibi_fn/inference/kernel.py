@@ -59,7 +59,7 @@ class Kernel:
         like = backend.asarray([0.0])
         charted = partial(charted_posterior, posterior)
         self._nuts = Nuts(charted if problem.spec.raster else posterior, like)
-        axes = (False, True) if problem.spec.gains and problem.spec.raster else ()
+        axes = (False, True) if problem.spec.wanders else ()
         shifts = [backend.put(Shift.on(problem.on_host, transposed=each)) for each in axes]
         self._proposals = [(partial(translate, posterior, each), SHIFT_TRIES) for each in shifts]
         self._proposals.append((partial(change_floor, posterior), 1))

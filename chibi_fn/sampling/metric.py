@@ -1,7 +1,7 @@
 """Metrics for NUTS and the optimiser, and their estimation on the host."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,6 +22,14 @@ class Diagonal(NamedTuple):
         return self.scale * gradient
 
 
+class Subspace(Protocol):
+    """A named tuple of arrays for an orthonormal projection."""
+
+    def reduce(self, vector: Array) -> Array: ...
+
+    def expand(self, vector: Array) -> Array: ...
+
+
 class LowRank(NamedTuple):
     """A base metric, rescaled along a few orthonormal directions of its whitened space."""
 
@@ -30,6 +38,8 @@ class LowRank(NamedTuple):
     """[rank, size]"""
     change: Array
     """The factor on the deviation along each direction, less one."""
+    subspace: Subspace | None = None
+    """If given, the directions are in its coordinates."""
 
     def push(self, whitened: Array) -> Array:
         return self.base.push(self._rescale(whitened))
@@ -38,7 +48,9 @@ class LowRank(NamedTuple):
         return self._rescale(self.base.pull(gradient))
 
     def _rescale(self, vector: Array) -> Array:
-        return vector + matmul(matmul(vector, self.directions.mT) * self.change, self.directions)
+        within = self.subspace.reduce(vector) if self.subspace else vector
+        change = matmul(matmul(within, self.directions.mT) * self.change, self.directions)
+        return vector + (self.subspace.expand(change) if self.subspace else change)
 
 
 def with_curvature(base: Metric, probes: Array, *, max_rank: int, least: float) -> LowRank:

@@ -21,8 +21,6 @@ from chibi_fn.workflows.preparation import Input
 
 GRADIENTS_PER_DRAW = 130
 """About fifty leapfrog steps, each of which also pays for the sampler's coordinates."""
-_UNKNOWNS_IN_CACHE = 25_000
-"""Larger problems take more steps, and their metric outgrows the processor's cache."""
 USUAL_EXTENSION = 4
 """A rough factor on the first draws, for convergence."""
 _BYTES_PER_WORKER, _BYTES_PER_UNKNOWN = 250e6, 10e3
@@ -68,8 +66,7 @@ def plan_image(
     count = len(worker_places(workers, len(sampler.batches), sampler.backend))
     unknowns, seconds = _timed_gradient(plan)
     steps = sampler.warmup + plan.description.draws
-    per_draw = GRADIENTS_PER_DRAW * min(1 + unknowns / _UNKNOWNS_IN_CACHE, 4)
-    gradients = per_draw * steps + 3 * EVALUATIONS * sampler.start_stages
+    gradients = GRADIENTS_PER_DRAW * steps + 3 * EVALUATIONS * sampler.start_stages
     stored = model.grid.size * (1 + model.order) + unknowns - model.grid.size * model.field_count
     return Forecast(
         plan.description,

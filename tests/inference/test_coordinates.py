@@ -178,7 +178,7 @@ def test_a_compressed_metric_keeps_the_curvature(backend, monkeypatch):
     probes = np.hstack([pictures.reshape(12, -1), random.normal(size=(12, 3))])
     base = backend.put(Diagonal(random.uniform(0.5, 2, probes.shape[1])))
     dense = with_curvature(base, backend.asarray(probes), max_rank=12, least=1.0)
-    small = compression.compressed(base, dense, 2, shape)
+    small = compression.compressed(dense, 2, shape)
     assert small.directions.shape[1] == 2 * 8 * 8 + 3
     vectors = backend.asarray(probes[:3] + random.normal(size=(3, probes.shape[1])))
     for apply in ("push", "pull"):

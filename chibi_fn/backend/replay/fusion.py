@@ -48,11 +48,7 @@ def gpu_product(a: Node, b: Node, batch: tuple[int, ...]) -> Node:
 
 
 def _is_transposed(node: Node) -> bool:
-    return node.op == "permute" and node.detail == (
-        *range(node.ndim - 2),
-        node.ndim - 1,
-        node.ndim - 2,
-    )
+    return node.op == "permute" and node.detail == node.args[0].mT.detail
 
 
 def owner(node: Node) -> Node:
