@@ -33,7 +33,8 @@ def run(sampler, plan, transform, starts, seconds, core):
         return peer.log_density(unravel(x))
 
     # Warm-up gets its share of the time even if every tree is full.
-    per_draw = FULL_TREE * _seconds_each(jax.vmap(jax.grad(log_density)), first)
+    chains_in_turn = 1 if jax.default_backend() == "gpu" else len(first)
+    per_draw = FULL_TREE * chains_in_turn * _seconds_each(jax.grad(log_density), first[0])
     warmup = int(np.clip(WARMUP_SHARE * seconds / per_draw, *WARMUP_LIMITS))
     draws, gradients = SAMPLERS[sampler](log_density, first, warmup, deadline, seed=core or 0)
     return jax.tree.map(np.asarray, jax.vmap(jax.vmap(unravel))(draws)), warmup, gradients

@@ -34,8 +34,8 @@ lighter mass then moves faster along curved valleys, which the mean curvature ov
 LEAST_STIFFNESS = 2.0
 """Softer directions cost the metric more than they save."""
 MAX_RANK = 256
-PROBE_NUMBERS = 2**26
-"""Bounds the memory that the probes take."""
+PROBE_BYTES, _ANCHOR_BYTES = 2**28, 2**25
+"""These bound the memory that the probes, and work on the anchors, take."""
 _IMAGE_SMOOTHING = 0.2
 """In beams. It removes the pixel noise that a few anchors leave in their mean."""
 
@@ -64,15 +64,20 @@ def fit_geometry(
     if _departure(host, positions) > CLEAR_DEPARTURE:
         chart = _fitted_chart(host, maps, image, _usual_mean(host, positions))
     chart = host.backend.put(chart)
-    anchors = Anchors(to_point(posterior, positions, chart, frames), frames, chart)
+    parts = min(len(positions), 1 + positions.nbytes // _ANCHOR_BYTES)
+    blocks = zip(np.array_split(positions, parts), np.array_split(frames, parts), strict=True)
+    points = np.concatenate([to_point(posterior, each, chart, own) for each, own in blocks])
+    anchors = Anchors(points, frames, chart)
+    del maps
 
     scales = scalar_scales(posterior, anchors, hold_prior=hold_prior)
     ones = posterior.split(np.ones(posterior.size))
     base = backend.put(Diagonal(ones._replace(scalars=scales).join()))
-    count = max(16, min(probes, PROBE_NUMBERS // posterior.size) // 16 * 16)
+    count = max(16, min(probes, PROBE_BYTES // positions[0].nbytes) // 16 * 16)
     pulled = data_probes(problem, anchors, random, count)
     pulled *= math.sqrt(DATA_SHARE) * base.scale
     dense = with_curvature(base, pulled, max_rank=min(MAX_RANK, count // 2), least=LEAST_STIFFNESS)
+    del pulled, anchors, points
     metric = compressed(dense, posterior.field_shape[0], posterior.shape)
     return Geometry(backend.put(chart), metric, backend.put(fit_template(image, host.beam_pixels)))
 
