@@ -110,8 +110,8 @@ _OPTIONS = (
     _number("--flux-error", help="Error of each band's flux scale.  [default: 0.05]"),
     click.option(
         "--centring",
-        type=click.Choice(["core", "centroid"]),
-        help="The point on which draws are aligned.",
+        type=click.Choice(["pin", "core", "centroid"]),
+        help="Hold the core in place, or align the draws on the core or the centroid.",
     ),
     _whole("--chains", help="[default: 4]"),
     _whole("--warmup", help="Warm-up steps per chain.  [default: 200]"),

@@ -115,8 +115,9 @@ class Chains:
     def _refit(self, state: ChainState) -> ChainState:
         random = generator(self.seed, self.numbers[0], state.iteration, Purpose.METRIC)
         anchors = np.concatenate(state.anchors)
+        probes, step_size = min(512, 128 + 16 * len(anchors)), state.step_size.value(settled=True)
         geometry = (
-            fit_geometry(self.problem, anchors, random, probes=min(512, 128 + 16 * len(anchors)))
+            fit_geometry(self.problem, anchors, random, probes=probes, step_size=step_size)
             if self.problem.spec.raster
             else fit_parametric(self.problem, anchors, random)
         )

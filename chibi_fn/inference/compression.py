@@ -13,8 +13,6 @@ import numpy as np
 from chibi_fn.backend import Array, HostArray, backend_of, matmul, namespace, to_host
 from chibi_fn.sampling.metric import LowRank, with_curvature
 
-LOST_CURVATURE = 0.03
-"""What a direction may lose on average, against the prior's curvature of one."""
 _FITS_IN_CACHE = 2**18
 _BASIS_STEP = 8
 
@@ -42,15 +40,18 @@ def _transform_maps(vector: Array, maps: int, left: Array, right: Array) -> Arra
     return xp.concat((xp.reshape(moved, (vector.shape[0], -1)), vector[:, end:]), axis=-1)
 
 
-def compressed(dense: LowRank, maps: int, shape: tuple[int, int]) -> LowRank:
-    """Nearly the same metric, or `dense` itself where that is as fast."""
+def compressed(dense: LowRank, maps: int, shape: tuple[int, int], lost: float) -> LowRank:
+    """Nearly the same metric, or `dense` itself where that is as fast.
+
+    `lost` is what a direction may lose on average, against the prior's curvature of one.
+    """
     xp, backend = namespace(dense.change), backend_of(dense.change)
     rank, size = dense.directions.shape
     if rank * size <= _FITS_IN_CACHE:
         return dense
     stiff = dense.directions * xp.sqrt((1 + dense.change) ** -2 - 1)[:, None]
     pictures = xp.reshape(stiff[:, : maps * math.prod(shape)], (-1, *shape))
-    along_y, along_x = (_basis(each, LOST_CURVATURE * rank / 2) for each in (pictures.mT, pictures))
+    along_y, along_x = (_basis(each, lost * rank / 2) for each in (pictures.mT, pictures))
     if along_y.shape[1] * along_x.shape[1] > math.prod(shape) / 2:
         return dense
     patterns = Patterns(backend.asarray(along_y.T), backend.asarray(along_x), maps)

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from chibi_fn.backend import Array, HostArray
 from chibi_fn.backend.primitives import roll_each
@@ -27,12 +27,15 @@ LINEAR_ABOVE = 3.0
 """Pixels move linearly in flux from this many times the sensitivity."""
 CLEAR_DEPARTURE = 10.0
 """Under this many times the noise, the mean image alone may explain the data."""
-FAINT_FLOOR = 0.08
+FAINT_FLOOR, SMALL_SIGMA = 0.08, 0.5
+"""Under either, the image follows its mean as that changes. Above, the data hold the image."""
 DATA_SHARE = 0.2
 """The step is set by what no fixed metric can follow, so these few directions may stay stiff. A
 lighter mass then moves faster along curved valleys, which the mean curvature overstates."""
-LEAST_STIFFNESS = 2.0
-"""Softer directions cost the metric more than they save."""
+SOFTEST, SOFTEST_LIMITS = 0.035, (2.0, 12.0)
+"""Over the step size squared: softer directions cost the metric more than they save."""
+LOST_SHARE = 0.025
+"""Of that stiffness, which compression may take from each direction."""
 MAX_RANK = 256
 PROBE_BYTES, _ANCHOR_BYTES = 2**28, 2**25
 """These bound the memory that the probes, and work on the anchors, take."""
@@ -52,6 +55,7 @@ def fit_geometry(
     random: np.random.Generator,
     *,
     probes: int,
+    step_size: float = 1.0,
     hold_prior: bool = False,
 ) -> Geometry:
     """On the back end. With `hold_prior` the metric never moves σ, ρ or the floor."""
@@ -62,7 +66,7 @@ def fit_geometry(
     image = _mean_unit_image(maps[:, 0])
     chart = prior_chart(host)
     if _departure(host, positions) > CLEAR_DEPARTURE:
-        chart = _fitted_chart(host, maps, image, _usual_mean(host, positions))
+        chart = _fitted_chart(host, maps, image, positions)
     chart = host.backend.put(chart)
     parts = min(len(positions), 1 + positions.nbytes // _ANCHOR_BYTES)
     blocks = zip(np.array_split(positions, parts), np.array_split(frames, parts), strict=True)
@@ -76,15 +80,16 @@ def fit_geometry(
     count = max(16, min(probes, PROBE_BYTES // positions[0].nbytes) // 16 * 16)
     pulled = data_probes(problem, anchors, random, count)
     pulled *= math.sqrt(DATA_SHARE) * base.scale
-    dense = with_curvature(base, pulled, max_rank=min(MAX_RANK, count // 2), least=LEAST_STIFFNESS)
+    least = float(np.clip(SOFTEST / step_size**2, *SOFTEST_LIMITS))
+    dense = with_curvature(base, pulled, max_rank=min(MAX_RANK, count // 2), least=least)
     del pulled, anchors, points
-    metric = compressed(dense, posterior.field_shape[0], posterior.shape)
+    metric = compressed(dense, posterior.field_shape[0], posterior.shape, LOST_SHARE * least)
     return Geometry(backend.put(chart), metric, backend.put(fit_template(image, host.beam_pixels)))
 
 
 def _frames(problem: Problem, positions: HostArray) -> Array:
-    """The roll of each anchor from the last. Without gains the source stays where it is."""
-    if not problem.spec.gains:
+    """The roll of each anchor from the last. A source that cannot wander has none."""
+    if not problem.spec.wanders:
         return problem.no_roll(len(positions))
     images = problem.unit_image(positions)
     return fit_template(images[-1], problem.beam_pixels).best_frame(images)
@@ -101,9 +106,13 @@ def prior_chart(problem: Problem) -> Chart:
 
 
 def _fitted_chart(
-    problem: Problem, maps: HostArray, image: HostArray, usual_mean: HostArray | None
+    problem: Problem, maps: HostArray, image: HostArray, positions: HostArray
 ) -> Chart:
-    origin, knee = _smoothed(problem, maps.mean(axis=0), 1.0), LINEAR_ABOVE * problem.sensitivity
+    hyper, knee = problem.posterior.variables(positions).hyper, LINEAR_ABOVE * problem.sensitivity
+    # Not the image of the mean position: a template's angles may differ by whole turns.
+    log_mean = np.zeros(maps.shape[1:])
+    log_mean[0].flat = np.log(problem.posterior.field_prior.mean_image(hyper)[0]).mean(axis=0)
+    origin = log_mean + _smoothed(problem, maps.mean(axis=0) - log_mean, 1.0)
     # Where nothing is seen, the mean of a spectral map is only the anchors' noise.
     seen = _smoothed(problem, image, 1.0) * problem.beam_pixels**2
     origin[1:] *= seen / (seen + knee)
@@ -111,6 +120,8 @@ def _fitted_chart(
     usual = [_mean_unit_image(np.tensordot(row, maps[:, : len(row)], (0, 1))) for row in to_pivots]
     smooth = _smoothed(problem, np.array(usual), _IMAGE_SMOOTHING).reshape(len(usual), -1)
     warp = fit_warp(smooth, knee, to_pivots, origin.size)
+    floor, sigma = expit(hyper.logit_floor.mean()), np.exp(hyper.log_sigma[:, 0].mean())
+    usual_mean = np.exp(log_mean[0].ravel()) if floor < FAINT_FLOOR or sigma < SMALL_SIGMA else None
     return Chart(Colouring.on(problem.posterior.shape), origin.ravel(), warp, usual_mean)
 
 
@@ -123,16 +134,6 @@ def _pivots(problem: Problem) -> HostArray:
     spec = problem.spec
     ratios = [band.band_frequency / spec.reference_frequency for band in problem.bands]
     return pivot_matrix(np.log(ratios), spec.order if spec.law is None else 0)
-
-
-def _usual_mean(problem: Problem, positions: HostArray) -> HostArray | None:
-    """None where the floor is bright, since the data then hold the image as it changes."""
-    hyper = problem.posterior.variables(positions).hyper
-    if hyper.logit_floor.mean() >= math.log(FAINT_FLOOR / (1 - FAINT_FLOOR)):
-        return None
-    # Not the image of the mean position: a template's angles may differ by whole turns.
-    means = problem.posterior.field_prior.mean_image(hyper)[0]
-    return np.asarray(np.exp(np.log(means).mean(axis=0)))
 
 
 def _smoothed(problem: Problem, image: HostArray, beams: float) -> HostArray:

@@ -1,7 +1,7 @@
 """One transition of the imaging posterior: NUTS in the chart, then Metropolis moves."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +12,8 @@ from chibi_fn.backend.control import select
 from chibi_fn.inference.chart import Chart, charted_posterior, to_point, to_position
 from chibi_fn.inference.frame import Template, frame_at
 from chibi_fn.inference.geometry import Geometry
-from chibi_fn.inference.moves import Shift, change_floor, translate
+from chibi_fn.inference.hyper_moves import hyper_proposals
+from chibi_fn.inference.moves import Proposal, Shift, change_floor, translate
 from chibi_fn.inference.parametric import Parametric
 from chibi_fn.inference.problem import Problem
 from chibi_fn.sampling.nuts import Nuts, Report, draw_noise
@@ -23,8 +24,8 @@ TURN = 1.1 * math.pi
 """The time in which a whitened Gaussian makes a U-turn, and a margin."""
 DOUBLINGS = 6
 MAX_STRIDE = 16
-SHIFT_TRIES = 2
-"""Along each axis. After an acceptance the next goes on, and after a refusal it turns back."""
+TRIES = 2
+"""Of a proposal. After an acceptance the next goes on, and after a refusal it turns back."""
 
 
 class Outcome(NamedTuple):
@@ -61,8 +62,9 @@ class Kernel:
         self._nuts = Nuts(charted if problem.spec.raster else posterior, like)
         axes = (False, True) if problem.spec.wanders else ()
         shifts = [backend.put(Shift.on(problem.on_host, transposed=each)) for each in axes]
-        self._proposals = [(partial(translate, posterior, each), SHIFT_TRIES) for each in shifts]
+        self._proposals = [(partial(translate, posterior, each), TRIES) for each in shifts]
         self._proposals.append((partial(change_floor, posterior), 1))
+        self._hyper_proposals = [(each, TRIES) for each in hyper_proposals(posterior)]
         self._depart = accelerate(partial(_depart, problem), like)
         self._arrive = accelerate(partial(_arrive, problem), like)
         self._move = accelerate(self._metropolis, like)
@@ -76,8 +78,8 @@ class Kernel:
         frame_spread: float,
     ) -> Outcome:
         backend = self._problem.backend
-        count = 1 + len(self._proposals)
-        uniform = np.stack([1 - each.random((count, 1 + SHIFT_TRIES)) for each in streams], axis=-1)
+        count = 1 + len(self._proposals) + len(self._hyper_proposals)
+        uniform = np.stack([1 - each.random((count, 1 + TRIES)) for each in streams], axis=-1)
         noise = draw_noise(streams, position.shape[-1], DOUBLINGS, backend)
         stride = min(math.ceil(TURN / (LEAVES * step_size)), MAX_STRIDE)
         if isinstance(geometry, Parametric):
@@ -96,25 +98,36 @@ class Kernel:
         return Outcome(position, report._replace(lp=value), acceptance)
 
     def _metropolis(self, position: Array, uniform: Array) -> tuple[Array, Array]:
-        xp, log_density = namespace(position), self._problem.posterior.log_density
-        value = log_density(position)
-        for number, (propose, tries) in enumerate(self._proposals):
-            choice = uniform[number, 0, :]
-            for attempt in range(1, 1 + tries):
-                moved = propose(position, choice)
-                proposed = log_density(moved)
-                accepted = xp.log(uniform[number, attempt, :]) < proposed - value
-                position, value, choice = select(
-                    accepted, (moved, proposed, choice), (position, value, 1 - choice)
-                )
-        return position, value
+        posterior, count = self._problem.posterior, len(self._hyper_proposals)
+        position, _ = _tested(posterior.log_prior, self._hyper_proposals, position, uniform)
+        return _tested(posterior.log_density, self._proposals, position, uniform[count:, ...])
+
+
+def _tested(
+    log_density: Callable[[Array], Array],
+    proposals: Sequence[tuple[Proposal, int]],
+    position: Array,
+    uniform: Array,
+) -> tuple[Array, Array]:
+    """The position and its log density, after each proposal has had its number of tries."""
+    xp, value = namespace(position), log_density(position)
+    for number, (propose, tries) in enumerate(proposals):
+        choice = uniform[number, 0, :]
+        for attempt in range(1, 1 + tries):
+            moved = propose(position, choice)
+            proposed = log_density(moved)
+            accepted = xp.log(uniform[number, attempt, :]) < proposed - value
+            position, value, choice = select(
+                accepted, (moved, proposed, choice), (position, value, 1 - choice)
+            )
+    return position, value
 
 
 def _depart(problem: Problem, position: Array, chart: Chart, framing: _Framing) -> _Departure:
     xp = namespace(position)
     index = xp.zeros_like(position[:, 0], dtype=xp.int64)
     log_weights = _log_weights(problem, position, framing)
-    if problem.spec.gains:
+    if problem.spec.wanders:
         cumulative = xp.cumulative_sum(xp.exp(log_weights), axis=-1)
         below = cumulative < framing.uniform[0, :, None] * cumulative[:, -1:]
         index = xp.count_nonzero(below, axis=-1)
@@ -134,8 +147,8 @@ def _arrive(
 
 
 def _log_weights(problem: Problem, position: Array, framing: _Framing) -> Array:
-    """Without gains the source stays where it is, so there is only one frame."""
-    if not problem.spec.gains:
+    """A source that cannot wander has only one frame."""
+    if not problem.spec.wanders:
         return namespace(position).zeros_like(position[:, :1])
     return framing.template.log_weights(problem.unit_image(position), framing.spread)
 

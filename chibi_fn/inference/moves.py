@@ -3,7 +3,8 @@
 Each maps a position and a uniform number u to a new position, keeping volume. 1 − u undoes it.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from chibi_fn.model.gmrf import eigenvalues, sine_basis
 from chibi_fn.model.posterior import Blocks, Posterior
 from chibi_fn.sampling.metric import Diagonal
 from chibi_fn.sampling.optimise import lbfgs
+
+Proposal: TypeAlias = Callable[[Array, Array], Array]
 
 EDGE_FRACTION = 1 / 24
 """How far into the field the repair of its edges may reach. The data must hardly see it."""

@@ -97,14 +97,23 @@ def _registered(posterior: Posterior, positions: HostArray) -> HostArray:
 
 
 def _recentred(host: Problem, positions: HostArray) -> Array:
-    """With gains the optimiser leaves the source anywhere, so roll it onto the mean image."""
+    """With gains the optimiser leaves the source anywhere, so roll it to where the prior has it."""
     if not host.spec.gains or host.spec.start_sky:
         return positions
-    posterior = host.posterior
-    means = posterior.field_prior.mean_image(posterior.variables(positions).hyper)[0] - 1
-    templates = (fit_template(each.reshape(posterior.shape), host.beam_pixels) for each in means)
-    pairs = zip(templates, host.unit_image(positions), strict=True)
-    frames = np.concatenate([template.best_frame(image[None]) for template, image in pairs])
-    return (
-        posterior.split(positions)._replace(fields=roll_each(host.maps(positions), -frames)).join()
-    )
+    posterior, (fields, hyper, _) = host.posterior, host.posterior.variables(positions)
+    if posterior.pin:
+        window = posterior.pin.moments[0]
+        images, targets = (
+            posterior.sky(fields, hyper)[0].bands[:, -1],
+            1.0 * (window == window.max()),
+        )
+    else:
+        images, targets = host.unit_image(positions), posterior.field_prior.mean_image(hyper)[0] - 1
+    frames = [
+        fit_template(target.reshape(posterior.shape), host.beam_pixels).best_frame(
+            image.reshape(1, *posterior.shape)
+        )
+        for image, target in zip(images, np.broadcast_to(targets, fields[:, 0].shape), strict=True)
+    ]
+    rolled = roll_each(host.maps(positions), -np.concatenate(frames))
+    return posterior.split(positions)._replace(fields=rolled).join()

@@ -17,7 +17,8 @@ from chibi_fn.model.hyperparameters import Hyperparameters, Scalars
 from chibi_fn.model.hyperpriors import joint_prior, scalars_of
 from chibi_fn.model.instrument import Comparison, Instrument
 from chibi_fn.model.instrument_choice import build_instrument
-from chibi_fn.model.outer_flux import LargeScale, MeasuredFlux, total_flux
+from chibi_fn.model.outer_flux import AddGradient, LargeScale, MeasuredFlux, total_flux
+from chibi_fn.model.pin import Pin
 from chibi_fn.model.sky import Maps, Sky, TemplateSky
 from chibi_fn.model.spec import ModelSpec
 from chibi_fn.model.template_image import TemplateImage
@@ -72,6 +73,7 @@ class Posterior:
     template: TemplateImage | None
     large_scale: LargeScale | None
     measured: MeasuredFlux | None
+    pin: Pin | None
 
     @cached_property
     def field_shape(self) -> tuple[int, int]:
@@ -97,10 +99,14 @@ class Posterior:
 
     def log_density(self, position: Array) -> Array:
         """The value alone, at half the cost."""
-        variables = self.variables(position)
-        prior = self.field_prior(variables.fields, variables.hyper, variables.hyper)[0]
+        comparison = self.predict(self.variables(position)).comparison
+        return comparison.log_density + self.log_prior(position)
+
+    def log_prior(self, position: Array) -> Array:
+        """Of the fields and the scalars."""
+        fields, hyper, _ = self.variables(position)
         hyperprior = self.scalars.log_prior(self.split(position).scalars)[0]
-        return self.predict(variables).comparison.log_density + prior + hyperprior
+        return self.field_prior(fields, hyper, hyper)[0] + hyperprior
 
     def with_hyperprior(self, term: Term, position: Array) -> tuple[Array, Array]:
         """`term` plus the hyperprior, as a log density of positions."""
@@ -147,29 +153,40 @@ class Posterior:
             )
 
         prediction = Prediction(maps, comparison, pullback)
-        return (
-            self._with_measured(prediction, hyper, self.measured) if self.measured else prediction
-        )
+        if self.pin:
+            prediction = _with_residual(prediction, *self.pin(maps.bands))
+        if self.measured:
+            total, by_pixel, pull_total = total_flux(maps.bands, hyper, self.large_scale)
+            weight = self.measured.inverse_error
+            prediction = _with_residual(
+                prediction,
+                (self.measured.flux - total) * weight,
+                lambda of: (of * weight * by_pixel)[..., None],
+                lambda of, of_hyper: pull_total(of * weight, of_hyper),
+            )
+        return prediction
 
-    def _with_measured(
-        self, prediction: Prediction, hyper: Hyperparameters[Array], measured: MeasuredFlux
-    ) -> Prediction:
-        """The measurements join the residual, so that the sampler's metric knows of them."""
-        maps, seen, pull_seen = prediction
-        xp, count = namespace(maps.bands), seen.residual.shape[-1]
-        total, by_pixel, pull_total = total_flux(maps.bands, hyper, self.large_scale)
-        misfit = (measured.flux - total) * measured.inverse_error
-        comparison = seen._replace(
-            log_density=seen.log_density - 0.5 * sum_of_products(misfit, misfit),
-            residual=xp.concat((seen.residual, misfit), axis=-1),
-        )
 
-        def pullback(residual: Array) -> Variables:
-            of_total = residual[..., count:] * measured.inverse_error
-            of = pull_seen(residual[..., :count], (of_total * by_pixel)[..., None])
-            return of._replace(hyper=pull_total(of_total, of.hyper))
+def _with_residual(
+    prediction: Prediction,
+    misfit: Array,
+    to_pixels: Callable[[Array], Array],
+    add_to_hyper: AddGradient = lambda _, of_hyper: of_hyper,
+) -> Prediction:
+    """A prior on the images joins the residual, so that the sampler's metric knows of it."""
+    maps, seen, pull_seen = prediction
+    count = seen.residual.shape[-1]
+    comparison = seen._replace(
+        log_density=seen.log_density - 0.5 * sum_of_products(misfit, misfit),
+        residual=namespace(misfit).concat((seen.residual, misfit), axis=-1),
+    )
 
-        return Prediction(maps, comparison, pullback)
+    def pullback(residual: Array, of_pixels: Array | None = None) -> Variables:
+        own = to_pixels(residual[..., count:])
+        of = pull_seen(residual[..., :count], own if of_pixels is None else own + of_pixels)
+        return of._replace(hyper=add_to_hyper(residual[..., count:], of.hyper))
+
+    return Prediction(maps, comparison, pullback)
 
 
 def build_posterior(
@@ -199,6 +216,7 @@ def build_posterior(
         if spec.large_scale_fwhm
         else None,
         MeasuredFlux.of(spec.total_flux, backend) if spec.total_flux else None,
+        backend.put(Pin.on(grid, spec.pin, beam(bands), len(bands))) if spec.pin else None,
     )
 
 

@@ -77,6 +77,8 @@ class ModelSpec:
     """Deviation of the change in an hour of a band's phase offset."""
     centring: str = "centroid"
     """The point on which draws are aligned, since gains leave the position free."""
+    pin: tuple[float, ...] = ()
+    """The x and y at which a prior holds the core, if `centring` is `pin`."""
     start_sky: Sequence[Sequence[float]] = ()
     """The x, y, FWHM and flux of any Gaussians about which chains start. No density uses them."""
     law: Piece | None = None
@@ -105,7 +107,7 @@ class ModelSpec:
     @property
     def wanders(self) -> bool:
         """Whether the source's position differs from draw to draw. A template alone stays put."""
-        return self.gains and self.raster
+        return self.gains and self.raster and not self.pin
 
     @property
     def maps(self) -> Sequence[SpectralMap]:
@@ -146,6 +148,7 @@ class ModelSpec:
             template=tuple(Piece(**each) for each in plain.template),
             template_parameters=tuple(TemplateParameter(**p) for p in plain.template_parameters),
             total_flux=tuple(each and tuple(each) for each in plain.total_flux),
+            pin=tuple(plain.pin),
             start_sky=tuple(map(tuple, plain.start_sky)),
             priors={name: Piece(**each) for name, each in dict(plain.priors).items()},
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from chibi_fn.backend import HostArray
 from chibi_fn.data.observation import Observation
+from chibi_fn.images.text import frequency_text
 
 UNCONVERGED = "NOT CONVERGED"
 _MOST_POINTS = 20_000
@@ -20,10 +21,6 @@ def mark_unconverged(axes: Any) -> None:
     box = {"facecolor": "#b3261e", "edgecolor": "none", "pad": 2}
     style = {"color": "white", "size": "x-small", "weight": "bold", "bbox": box, "zorder": 10}
     axes.text(0.98, 0.98, UNCONVERGED, ha="right", va="top", transform=axes.transAxes, **style)
-
-
-def frequency_text(frequency: float) -> str:
-    return f"{frequency / 1e9:.4g} GHz"
 
 
 def _length_unit(longest: float) -> tuple[float, str]:

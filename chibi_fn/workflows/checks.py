@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from scipy.special import chdtr
 
 from chibi_fn.analysis.checks import Tally, groupings, p_value, worst_group
-from chibi_fn.plots.charts import frequency_text
+from chibi_fn.images.text import frequency_text
 from chibi_fn.workflows.prediction import Prediction, predict_held_out
 from chibi_fn.workflows.replicas import fitted_visibilities
 from chibi_fn.workflows.results import Results, Source, open_results

@@ -21,10 +21,10 @@ from chibi_fn.analysis.restoring import Beam, restore
 from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import MAS
+from chibi_fn.images.text import frequency_text
 from chibi_fn.io import units
 from chibi_fn.io.units import Quantity
 from chibi_fn.model.posterior import beam as resolution
-from chibi_fn.plots.charts import frequency_text
 from chibi_fn.workflows.core_refit import core_moves
 from chibi_fn.workflows.measurements import points_in_field, region_weights
 from chibi_fn.workflows.options import positive

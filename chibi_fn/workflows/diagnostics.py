@@ -14,10 +14,11 @@ from chibi_fn.analysis.residuals import reduced_chi2
 from chibi_fn.backend import HostArray
 from chibi_fn.data.selection import require_stations
 from chibi_fn.errors import ChibiError
+from chibi_fn.images.text import frequency_text
 from chibi_fn.io.dates import date_of
 from chibi_fn.io.units import Quantity
 from chibi_fn.plots import charts
-from chibi_fn.plots.charts import Series, frequency_text
+from chibi_fn.plots.charts import Series
 from chibi_fn.plots.features import histogram
 from chibi_fn.workflows.calibration import DrawFit, draw_fit, posterior_gains
 from chibi_fn.workflows.figures import canvas

@@ -12,9 +12,10 @@ from chibi_fn.analysis.restoring import Beam
 from chibi_fn.backend import HostArray
 from chibi_fn.images.grid import UAS
 from chibi_fn.images.sky_image import FLUX_UNIT
+from chibi_fn.images.text import frequency_text
 from chibi_fn.io.units import Quantity
 from chibi_fn.plots import sky
-from chibi_fn.plots.charts import frequency_text, mark_unconverged
+from chibi_fn.plots.charts import mark_unconverged
 from chibi_fn.workflows.measurements import ridge_points
 from chibi_fn.workflows.results import FITTED, Results, Source, open_results
 from chibi_fn.workflows.ring import required_ring

@@ -11,12 +11,12 @@ from chibi_fn.analysis.convergence import widest_split
 from chibi_fn.analysis.draws import SkyDraws, lattice
 from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
+from chibi_fn.images.text import angle_text, frequency_text
 from chibi_fn.io.run import Run
 from chibi_fn.model.gain_layout import gain_sites
 from chibi_fn.model.posterior import beam
-from chibi_fn.workflows.defaults.grid import angle_text
 from chibi_fn.workflows.instrument_warnings import instrument_warnings
-from chibi_fn.workflows.monitoring import Monitor, frequency_text, offset_text
+from chibi_fn.workflows.monitoring import Monitor, offset_text
 
 POOR_FIT = 1.5
 BRIGHT_EDGE = 0.1
@@ -154,7 +154,7 @@ def _row_chi2(run: Run) -> HostArray:
 
 def _misregistered(run: Run) -> Iterator[str]:
     model = run.description.model
-    if not (model.wanders and model.order) or model.phase_transfer:
+    if not (model.gains and model.raster and model.order) or model.phase_transfer:
         return
     shifts = {chain: _band_shift(run, chain) for chain in range(run.chains)}
     if found := {chain: shift for chain, shift in shifts.items() if shift is not None}:

@@ -10,10 +10,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from chibi_fn.backend import accelerate, get_backend, to_host
+from chibi_fn.images.text import angle_text
 from chibi_fn.inference.start import EVALUATIONS
 from chibi_fn.io.run.description import Description
 from chibi_fn.model.posterior import build_posterior
-from chibi_fn.workflows.defaults.grid import angle_text
 from chibi_fn.workflows.local_cluster import worker_places
 from chibi_fn.workflows.options import ImagingOptions
 from chibi_fn.workflows.plan import Plan, make_plan

@@ -10,12 +10,12 @@ from chibi_fn.backend import HostArray
 from chibi_fn.data.observation import Observation
 from chibi_fn.data.selection import select
 from chibi_fn.errors import ChibiError
+from chibi_fn.images.text import angle_text
 from chibi_fn.io import units
 from chibi_fn.model.closure_layout import closure_set
 from chibi_fn.model.gain_layout import gain_sites
 from chibi_fn.model.phase_links import phase_links
 from chibi_fn.model.spec import ModelSpec
-from chibi_fn.workflows.defaults.grid import angle_text
 from chibi_fn.workflows.options import ImagingOptions
 from chibi_fn.workflows.preparation import intra_site_limit
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from chibi_fn.analysis.draws import SkyDraws, lattice
 from chibi_fn.backend import HostArray
+from chibi_fn.images.text import angle_text, frequency_text
 from chibi_fn.io.run import Run
 from chibi_fn.model.gain_layout import gain_sites
 from chibi_fn.model.hyperpriors import scalars_of
 from chibi_fn.model.posterior import beam
-from chibi_fn.workflows.defaults.grid import angle_text
 
 _MONITORED_POINTS = 120
 _RECENT_DRAWS = 32
@@ -28,7 +28,7 @@ class Group(NamedTuple):
 def draw_centres(run: Run) -> HostArray:
     """`[chains, draws, 2]`: how far each draw's source lies east and north of its usual place.
 
-    Without gains the data fix the position, so nothing is to be moved.
+    Where the data or a pin fix the position, nothing is to be moved.
     """
     centres, model = np.zeros((run.chains, run.draws_done, 2)), run.description.model
     if model.wanders:
@@ -50,7 +50,7 @@ def _cores(sky: SkyDraws, resolution: float) -> HostArray:
     whole = sky.blurred_at(x[None], y[None], resolution)
     row, column = np.divmod(whole.reshape(len(whole), -1).argmax(axis=1), len(x))
     centres, offsets = np.column_stack([x[column], y[row]]), resolution * np.linspace(-2, 2, 11)
-    for _ in range(2):
+    for _ in range(5):
         east, north = centres.T[..., None]
         weight = (
             sky.blurred_at(east + offsets, north + offsets, resolution)[:, 0].astype(float) ** 2
@@ -159,7 +159,3 @@ def offset_text(east: float, north: float) -> str:
     names = "north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west"
     eighths = round(np.arctan2(east, north) * 4 / np.pi)
     return f"{angle_text(np.hypot(east, north))} {names[eighths % 8]}"
-
-
-def frequency_text(frequency: float) -> str:
-    return f"{frequency / 1e9:.4g} GHz"

@@ -34,7 +34,7 @@ _NUMBERS = {
 }
 _CHOICES = {
     "pixel_shape": PIXEL_SHAPES,
-    "centring": ("core", "centroid"),
+    "centring": ("pin", "core", "centroid"),
     "backend": BACKENDS,
     "precision": TOLERANCES,
 }

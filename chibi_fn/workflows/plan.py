@@ -17,6 +17,7 @@ from chibi_fn.errors import ChibiError
 from chibi_fn.io.run.description import Description, SamplerSettings
 from chibi_fn.model.spec import ModelSpec
 from chibi_fn.workflows import preparation
+from chibi_fn.workflows.defaults.centring import with_centring
 from chibi_fn.workflows.defaults.data import prepare_data
 from chibi_fn.workflows.defaults.grid import choose_grid
 from chibi_fn.workflows.defaults.model import ALL_STATIONS, choose_model
@@ -65,6 +66,8 @@ def make_plan(
     fitted, predicted = (preparation.gain_segments(each, options) for each in (bands, held))
     model = with_instrument(model, bands, fitted, options, notes)
     model = with_pieces(model, bands, options, notes)
+    with threadpool_limits(1):
+        model = with_centring(model, survey, options, notes)
     sampler = choose_sampler(bands, model, options)
     _check_size(bands, model, sampler)
     description = Description(

@@ -15,10 +15,10 @@ from chibi_fn.analysis.core_shift import NoJet
 from chibi_fn.analysis.features import spread
 from chibi_fn.analysis.restoring import Beam
 from chibi_fn.images.grid import Grid
+from chibi_fn.images.text import frequency_text
 from chibi_fn.io.page import Picture, Section, page_html
 from chibi_fn.io.places import Place
 from chibi_fn.io.units import Quantity
-from chibi_fn.plots.charts import frequency_text
 from chibi_fn.plots.sky import sky_unit
 from chibi_fn.workflows import diagnostics, figures, study_figures
 from chibi_fn.workflows.checks import FAILS_UNDER, check_fit

@@ -7,9 +7,10 @@ import numpy as np
 
 from chibi_fn.analysis.core_shift import law
 from chibi_fn.errors import ChibiError
+from chibi_fn.images.text import frequency_text
 from chibi_fn.io.dates import date_of
 from chibi_fn.plots import charts, sky
-from chibi_fn.plots.charts import Series, frequency_text
+from chibi_fn.plots.charts import Series
 from chibi_fn.workflows.checks import check_fit
 from chibi_fn.workflows.core_shift import CoreShift, measure_core_shift
 from chibi_fn.workflows.figures import canvas, plot_image

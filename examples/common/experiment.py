@@ -12,7 +12,7 @@ import numpy as np
 
 import chibi_fn as chibi
 from chibi_fn.backend import BACKENDS
-from chibi_fn.workflows.defaults.grid import angle_text
+from chibi_fn.images.text import angle_text
 
 QUICK = {"chains": 1, "warmup": 24, "draws": 8}
 SAMPLING = "chains", "batch", "warmup", "draws"

@@ -27,7 +27,7 @@ class Box(NamedTuple):
     def middle(self) -> tuple[float, float]:
         return (self.east + self.west) / 2, (self.north + self.south) / 2
 
-    def holds(self, x: HostArray, y: HostArray, margin: HostArray) -> HostArray:
+    def holds(self, x: HostArray, y: HostArray, margin: HostArray | float) -> HostArray:
         room = np.min([x - self.west, self.east - x, y - self.south, self.north - y], axis=0)
         holds: HostArray = room >= margin - 1e-9 * max(self.sides)
         return holds

@@ -1,6 +1,7 @@
 """What a finished fit says of the noise, the source's centre and the pixels that it needs."""
 
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from chibi_fn.inference.trial.calibration import Track
 from chibi_fn.inference.trial.components import Components
 from chibi_fn.inference.trial.field import needed_gain
 from chibi_fn.inference.trial.fit import Fit, confined, refine
+from chibi_fn.model.pin import window
 
 NOISE_STEPS = (
     *(0.001, 0.0015, 0.002, 0.003, 0.004, 0.005, 0.007),
@@ -20,6 +22,7 @@ _SPARSE = 0.45
 LOWEST_CHI2 = 0.62
 _TELLING = 1.12
 """More noise that lowers χ² by less than this factor is too weakly measured to be needed."""
+_OFFSETS = (0.0, -0.2, 0.2, -0.4, 0.4)
 _HIDDEN = 1.4
 """A fit takes up some of the errors, so they are this much larger than what it leaves."""
 
@@ -92,9 +95,26 @@ def moved_to_origin(fit: Fit, x: float, y: float) -> Fit:
 def fits_on_pixels(fit: Fit, pixel: float) -> bool:
     """Whether point pixels so far apart, with one on the origin, fit about as well."""
     limit = fit.chi2 + max(2 * needed_gain(fit), 0.05 * len(fit.linear.residual))
-    coarse = confined(
-        fit.but(damping=1e-3, least_gain=Fit.least_gain / 2), fit.box.padded(fit.track.beam), pixel
-    )
+    coarse = _on_pixels(fit, pixel)
     if coarse.chi2 > limit:
         coarse = refine(coarse, 4, adapt=False)
     return coarse.chi2 <= limit and bool(coarse.allows(coarse.sky).all())
+
+
+def _on_pixels(fit: Fit, pixel: float) -> Fit:
+    loose = fit.but(damping=1e-3, least_gain=Fit.least_gain / 2)
+    return confined(loose, fit.box.padded(fit.track.beam), pixel)
+
+
+def best_pixel_centre(fit: Fit, x: float, y: float, pixel: float) -> tuple[float, float]:
+    """The place within half a pixel of (`x`, `y`) at which a pixel serves the fit best."""
+    places = [(x + east * pixel, y + north * pixel) for east, north in product(_OFFSETS, repeat=2)]
+    return min(places, key=lambda each: _on_pixels(moved_to_origin(fit, *each), pixel).chi2)
+
+
+def pin_of(sky: Components, x: float, y: float, beam: float) -> tuple[float, float]:
+    """The place near (`x`, `y`) that is the centroid of its own window."""
+    for _ in range(30):
+        weights = sky.flux * window(sky.x - x, sky.y - y, beam) + 1e-300
+        x, y = np.average([sky.x, sky.y], weights=weights, axis=1).tolist()
+    return x, y

@@ -11,6 +11,7 @@ from chibi_fn.backend import HostArray
 from chibi_fn.data.averaging import average
 from chibi_fn.data.observation import Observation
 from chibi_fn.data.segments import segment_index
+from chibi_fn.images.grid import Grid
 from chibi_fn.inference.trial import reading
 from chibi_fn.inference.trial.calibration import Track
 from chibi_fn.inference.trial.components import Box, Components
@@ -152,6 +153,16 @@ class Survey:
             while len(sizes) > 1 and not reading.fits_on_pixels(centred, sizes[0]):
                 del sizes[0]
         return sizes[0]
+
+    def pin(self, grid: Grid) -> tuple[float, float]:
+        """Where on `grid` to hold the core: near the phase centre, and as its pixels fit best."""
+        fit = self.final[-1]
+        peak = reading.centre_of(fit.sky, fit.track.beam)[:2]
+        pin = reading.pin_of(fit.sky, *peak, fit.track.beam)
+        on_pixel = reading.best_pixel_centre(fit, *peak, math.sqrt(grid.dx * grid.dy))
+        nearest = [axis[np.abs(axis).argmin()] for axis in (grid.x, grid.y)]
+        east, north = (np.subtract(pin, on_pixel) + nearest).tolist()
+        return east, north
 
     def sky(self, frequency: float) -> Components:
         """Of the nearest band, about `origin`."""

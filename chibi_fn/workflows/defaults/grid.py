@@ -7,7 +7,8 @@ import numpy as np
 
 from chibi_fn.data.observation import Observation
 from chibi_fn.errors import ChibiError
-from chibi_fn.images.grid import MAS, UAS, Grid
+from chibi_fn.images.grid import Grid
+from chibi_fn.images.text import angle_text
 from chibi_fn.inference.trial.components import Box
 from chibi_fn.inference.trial.survey import MARGIN, Survey
 from chibi_fn.model.posterior import beam
@@ -131,10 +132,3 @@ def _pixels_note(shape: Sequence[int], pixel: float, survey: Survey) -> str:
 
 def _pair_text(values: Sequence[float]) -> str:
     return ",".join(map(angle_text, values))
-
-
-def angle_text(angle: float) -> str:
-    for size, unit in (3.6e6, "deg"), (6e4, "arcmin"), (1e3, "arcsec"), (1, "mas"):
-        if abs(angle) >= size * MAS:
-            return f"{angle / size / MAS:.3g}{unit}"
-    return f"{angle / UAS:.3g}uas"

@@ -1,4 +1,4 @@
-"""The flux, the mean image, the centring and the gain priors."""
+"""The flux, the spectral order, the mean image and the gain priors."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -7,11 +7,11 @@ import numpy as np
 
 from chibi_fn.data.observation import Observation
 from chibi_fn.images.grid import Grid
+from chibi_fn.images.text import angle_text
 from chibi_fn.inference.trial.survey import Survey
 from chibi_fn.io import units
 from chibi_fn.model.posterior import beam
 from chibi_fn.model.spec import ModelSpec
-from chibi_fn.workflows.defaults.grid import angle_text
 from chibi_fn.workflows.options import ImagingOptions, positive
 
 ALL_STATIONS = "*"
@@ -20,6 +20,8 @@ FLUX_PRIOR = 0.15
 WIDE_GAIN_PRIOR = 1.0
 """No less, since a trial understates a gain error by taking part of it for structure."""
 _OUTLYING_SPREAD = (0.18, 0.35)
+WIDE_APART = 1.4
+"""With three bands this factor apart, a straight spectrum would bias their fluxes."""
 FAR, FAR_SHARE = 2.5, 0.1
 """Chains need a guide to so large a share of the flux, so many mean FWHMs from the centre."""
 
@@ -48,9 +50,7 @@ def choose_model(
         flux,
         mean_fwhm,
         flux_prior=flux_prior,
-        order=int(
-            frequencies[-1] > 1.001 * frequencies[0] if options.order is None else options.order
-        ),
+        order=_order(frequencies, options, notes),
         pixel_shape=options.pixel_shape,
         spectral_offset_prior=options.alpha_offset_prior,
         spectral_scale_prior=options.alpha_scale_prior,
@@ -58,9 +58,19 @@ def choose_model(
         gain_prior=widths.get(ALL_STATIONS, ModelSpec.gain_prior),
         station_gain_priors={n: widths[n.upper()] for n in stations if n.upper() in widths},
         flux_error=options.flux_error,
-        centring=options.centring or _centring(survey, notes),
         start_sky=_start_sky(survey, reference, mean_fwhm, options, notes),
     )
+
+
+def _order(frequencies: Sequence[float], options: ImagingOptions, notes: list[str]) -> int:
+    if options.order is not None:
+        return int(options.order)
+    lowest, highest = frequencies[0], frequencies[-1]
+    is_wide = any(WIDE_APART * lowest <= each <= highest / WIDE_APART for each in frequencies)
+    if is_wide and options.law is None:
+        notes.append("order 2: three bands lie far enough apart to show a curved spectrum")
+        return 2
+    return int(highest > 1.001 * lowest)
 
 
 def _flux(
@@ -109,15 +119,6 @@ def _mean_fwhm(survey: Survey, grid: Grid, options: ImagingOptions, notes: list[
         reason = "a little under the size of the trial's source, and at least two beams"
     notes.append(f"mean_fwhm {angle_text(fwhm)}: {reason}")
     return fwhm
-
-
-def _centring(survey: Survey, notes: list[str]) -> str:
-    if survey.has_gains and survey.centre.is_core:
-        notes.append("centring core: the trial's brightest point has no rival")
-        return "core"
-    if survey.has_gains:
-        notes.append("centring centroid: no core stands out in the trial")
-    return "centroid"
 
 
 def _start_sky(
