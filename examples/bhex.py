@@ -5,7 +5,7 @@ whole scan, in place of frequency phase transfer.
 """
 
 from chibi_fn.simulate import Schedule
-from examples.common import known_sky, ring_and_jet
+from examples.common import ring_and_jet
 from examples.common.experiment import main
 
 
@@ -14,10 +14,7 @@ def study(experiment):
     schedule = Schedule(duration=24 * 3600.0, scan_every=1800.0)
     bands = [ring_and_jet.observed("BHEX", each, schedule) for each in truths]
     views = ring_and_jet.image(experiment, bands, truths, pixel=3.5, beam=20, gains=False)
-    _, jet = ring_and_jet.regions(views)
-    text = "Joint imaging gives the jet at 79 GHz better than that band alone"
-    known_sky.claim_better_image(experiment, "image", text, views, 0, jet)
-    known_sky.claim_better_alpha(experiment, "alpha", "It gives the jet's α better", views, jet)
+    ring_and_jet.claim_joint_better(experiment, views, 0, "jet")
     return ring_and_jet.conclude(experiment, views)
 
 

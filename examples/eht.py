@@ -4,7 +4,7 @@ Fringes must be found within 10 s, which leaves few baselines at 345 GHz.
 """
 
 from chibi_fn.simulate import Schedule
-from examples.common import known_sky, ring_and_jet
+from examples.common import ring_and_jet
 from examples.common.experiment import main
 
 
@@ -13,10 +13,7 @@ def study(experiment):
     schedule = Schedule(scan_every=2400.0)
     bands = [ring_and_jet.observed("EHT", each, schedule, coherence=10.0) for each in truths]
     views = ring_and_jet.image(experiment, bands, truths, pixel=5.5, beam=20, gains=False)
-    ring, _ = ring_and_jet.regions(views)
-    text = "Joint imaging gives the ring at 345 GHz better than that band alone"
-    known_sky.claim_better_image(experiment, "image", text, views, 1, ring)
-    known_sky.claim_better_alpha(experiment, "alpha", "It gives the ring's α better", views, ring)
+    ring_and_jet.claim_joint_better(experiment, views, 1, "ring")
     return ring_and_jet.conclude(experiment, views)
 
 

@@ -3,15 +3,12 @@
 from examples.common import real_jet
 from examples.common.experiment import main
 
-QUICK = {"pixels": (24, 36), "uv_max": "30Mlambda", "noise": 0.1, "average": "scan"}
-FULL = {"pixels": (96, 144), "uv_max": "120Mlambda", "noise": 0.01}
-"""The source is over a hundred beams long, so the longest baselines are left out."""
+QUICK = {"fov": "52mas,78mas", "centre": "10mas,-25mas", "pixels": (24, 36)}
+QUICK |= {"uv_max": "30Mlambda", "noise": 0.1, "average": "scan"}
 
 
 def study(experiment):
-    files, size = experiment.files("mojave_1458+718/*.uvf"), QUICK if experiment.quick else FULL
-    field = {"fov": "52mas,78mas", "centre": "10mas,-25mas"}
-    views, core, jet = real_jet.compare(experiment, files, order=1, **field, **size)
+    views, core, jet = real_jet.compare(experiment, "mojave_1458+718/*.uvf", QUICK)
     alpha = real_jet.spectra(views["Joint"], core, jet)
     holds = alpha["difference"] > 2 * alpha["difference_std"]
     experiment.claim("spectra", "α is higher in the core than in the jet", holds, **alpha)

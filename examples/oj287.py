@@ -3,14 +3,12 @@
 from examples.common import real_jet
 from examples.common.experiment import main
 
-QUICK = {"pixels": (30, 24), "uv_max": "110Mlambda", "noise": 0.02}
-FULL = {"pixels": (150, 120), "noise": 0.01}
+QUICK = {"fov": "15mas,12mas", "centre": "-4mas,-2mas", "pixels": (30, 24)}
+QUICK |= {"uv_max": "110Mlambda", "noise": 0.02, "average": "scan"}
 
 
 def study(experiment):
-    files, size = experiment.files("oj287/*.uvf"), QUICK if experiment.quick else FULL
-    field = {"fov": "15mas,12mas", "centre": "-4mas,-2mas", "average": "scan"}
-    views, core, jet = real_jet.compare(experiment, files, order=2, **field, **size)
+    views, core, jet = real_jet.compare(experiment, "oj287/*.uvf", QUICK)
     alpha = real_jet.spectra(views["Joint"], core, jet)
     holds = alpha["core"] > 2 * alpha["core_std"] and alpha["jet"] < -2 * alpha["jet_std"]
     experiment.claim("spectra", "α is positive in the core and negative in the jet", holds, **alpha)

@@ -17,9 +17,7 @@ from examples.common.experiment import main
 from examples.common.pictures import panels
 from examples.common.views import mean_image
 
-QUICK = {"pixels": (20, 25), "uv_max": "150Mlambda"}
-FULL = {"pixels": (56, 70)}
-FIELD = {"fov": "8mas,10mas", "centre": "0mas,-2mas"}
+QUICK = {"fov": "8mas,10mas", "centre": "0mas,-2mas", "pixels": (20, 25), "uv_max": "150Mlambda"}
 COMMON = Grid(161, 201, MAS / 20, MAS / 20, 0.0, -2 * MAS)
 """CLEAN's components lie on every other pixel of it."""
 
@@ -36,10 +34,8 @@ def clean_components(path):
 
 def study(experiment):
     clean, beam = clean_components(*experiment.files("mojave_0506+056/*.icn.fits"))
-    size = QUICK if experiment.quick else FULL
-    ours = mean_image(
-        experiment.image("15GHz", experiment.files("mojave_0506+056/*.uvf"), **FIELD, **size)
-    )
+    files, options = experiment.files("mojave_0506+056/*.uvf"), QUICK if experiment.quick else {}
+    ours = mean_image(experiment.image("15GHz", files, **options))
     ours = SkyImage(regrid(ours.pixels, ours.grid, COMMON), COMMON)
     shares = np.linspace(0, 1.5, 4 if experiment.quick else 31)
     likeness = [nxcorr_against_blur(ours, clean, [each * beam])[0, 0] for each in shares]

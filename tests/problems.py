@@ -61,6 +61,7 @@ MODELS = {
     "curved": {"order": 3, "reference_frequency": 10e9, "pixel_shape": "bspline"},
     "fitted scale": {"spectral_scale_prior": 0.3, "spectral_offset_prior": 0.1, "flux_prior": 0.5},
     "the paper's": {"spectral_offset_prior": 0.0, "flux_error": 0.0},
+    "pinned": {"pin": (0.4, -0.3), "centring": "pin"},
     "wide station": {"station_gain_priors": {"C": 1.0}},
 }
 

@@ -20,7 +20,8 @@ class Anchors(NamedTuple):
 
     points: HostArray
     frames: HostArray
-    chart: Chart
+    chart: Chart | None
+    """None for a posterior without fields, whose points are its positions."""
 
     def rows(self, numbers: HostArray) -> tuple[HostArray, HostArray]:
         """Points and their frames, counting round the anchors as often as it takes."""
@@ -33,6 +34,8 @@ def scalar_scales(posterior: Posterior, anchors: Anchors, *, hold_prior: bool) -
 
     With `hold_prior`, those of σ, ρ and the floor are zero.
     """
+    assert anchors.chart is not None
+    chart = anchors.chart
     point, frame = anchors.rows(-1 - np.arange(min(4, len(anchors.points))))
     blocks = posterior.split(point)
 
@@ -45,7 +48,7 @@ def scalar_scales(posterior: Posterior, anchors: Anchors, *, hold_prior: bool) -
 
     def gradient(change: HostArray) -> HostArray:
         moved = blocks._replace(scalars=blocks.scalars + change.astype(point.dtype)).join()
-        _, whole = charted_density(posterior, prior, moved, anchors.chart, frame)
+        _, whole = charted_density(posterior, prior, moved, chart, frame)
         return np.asarray(posterior.split(whole).scalars.mean(axis=0))
 
     scalars = posterior.scalars
@@ -64,10 +67,10 @@ def data_probes(
 ) -> Array:
     """Jᵀξ for white ξ, on the back end: draws whose covariance is JᵀJ's mean over anchors."""
     posterior, backend, host = problem.posterior, problem.backend, problem.host_posterior
-    chart = backend.put(anchors.chart)
+    chart, like = backend.put(anchors.chart), backend.asarray([0.0])
     residuals = host.predict(host.variables(anchors.points[:1] * 0)).comparison.residual.size
     noise = random.standard_normal((count, residuals), np.float32)
-    probe = accelerate(partial(_probe, posterior), chart.origin)
+    probe = accelerate(partial(_probe, posterior), like)
     # A power of two that divides the count, so that every call has the same shapes.
     room = max(1, _NUMBERS_AT_ONCE // (posterior.size + residuals))
     at_once = math.gcd(count, 1 << (min(room, 16).bit_length() - 1))
@@ -75,12 +78,16 @@ def data_probes(
         probe(*backend.put((*anchors.rows(rows), noise[rows])), chart)
         for rows in np.arange(count).reshape(-1, at_once)
     ]
-    return namespace(chart.origin).concat(probes, axis=0)
+    return namespace(like).concat(probes, axis=0)
 
 
-def _probe(posterior: Posterior, point: Array, frame: Array, noise: Array, chart: Chart) -> Array:
+def _probe(
+    posterior: Posterior, point: Array, frame: Array, noise: Array, chart: Chart | None
+) -> Array:
     def noise_pulled_back(variables: Variables) -> tuple[Array, Variables]:
         _, comparison, pullback = posterior.predict(variables)
         return comparison.log_density, pullback(noise)
 
+    if chart is None:
+        return posterior.with_hyperprior(noise_pulled_back, point)[1]
     return charted_density(posterior, noise_pulled_back, point, chart, frame, 0)[1]

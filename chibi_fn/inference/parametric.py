@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chibi_fn.backend import Array, HostArray, accelerate, namespace, to_host
+from chibi_fn.backend import HostArray, to_host
+from chibi_fn.inference.curvature import Anchors, data_probes
 from chibi_fn.inference.geometry import DATA_SHARE
 from chibi_fn.inference.problem import Problem
-from chibi_fn.model.posterior import Posterior, Variables
+from chibi_fn.model.posterior import Posterior
 from chibi_fn.sampling.integrator import Metric
 from chibi_fn.sampling.metric import Diagonal, LowRank, with_curvature
 from chibi_fn.sampling.optimise import lbfgs
@@ -26,7 +27,7 @@ ROUNDS = ((24, 0.5), (8, 0.1), (4, 0.0))
 EVALUATIONS = 60
 _START_SPREAD = 1.5
 """Of the logit of each bounded parameter: about that of its prior."""
-_PROBES, _PROBES_AT_ONCE = 192, 8
+_PROBES = 192
 _SPARE_RANK = 16
 """Directions of the metric beyond the count of scalars, for the gains."""
 _PIXELS_AT_ONCE = 2**17
@@ -42,29 +43,13 @@ def fit_parametric(
     problem: Problem, positions: HostArray, random: np.random.Generator
 ) -> Parametric:
     """The mass is one, as under the prior, plus the Gauss-Newton curvature over `positions`."""
-    posterior, backend, host = problem.posterior, problem.backend, problem.host_posterior
-    residuals = host.predict(host.variables(positions[:1])).comparison.residual.size
-    noise = random.standard_normal((_PROBES, residuals))
-    ones = posterior.split(np.ones(posterior.size))
+    posterior, ones = problem.posterior, problem.posterior.split(np.ones(problem.posterior.size))
     # The gains' coordinates are nearly white already.
-    share = backend.asarray(
-        ones._replace(instrument=ones.instrument * math.sqrt(DATA_SHARE)).join()
-    )
-    probe = accelerate(partial(_probe, posterior), share)
-    probes = [
-        probe(*backend.put((positions[rows % len(positions)], noise[rows]))) * share
-        for rows in np.arange(_PROBES).reshape(-1, _PROBES_AT_ONCE)
-    ]
-    stacked, rank = namespace(share).concat(probes, axis=0), posterior.scalars.size + _SPARE_RANK
-    return Parametric(with_curvature(_unit(problem), stacked, max_rank=rank, least=1.0))
-
-
-def _probe(posterior: Posterior, position: Array, noise: Array) -> Array:
-    def noise_pulled_back(variables: Variables) -> tuple[Array, Variables]:
-        _, comparison, pullback = posterior.predict(variables)
-        return comparison.log_density, pullback(noise)
-
-    return posterior.with_hyperprior(noise_pulled_back, position)[1]
+    share = ones._replace(instrument=ones.instrument * math.sqrt(DATA_SHARE)).join()
+    anchors = Anchors(positions, problem.on_host.no_roll(len(positions)), None)
+    probes = data_probes(problem, anchors, random, _PROBES) * problem.backend.asarray(share)
+    rank = posterior.scalars.size + _SPARE_RANK
+    return Parametric(with_curvature(_unit(problem), probes, max_rank=rank, least=1.0))
 
 
 def _unit(problem: Problem) -> Diagonal:

@@ -12,10 +12,14 @@ FAINTEST = 0.002
 """Of the lowest band's peak: where the jet is taken to end."""
 
 
-def compare(experiment, files, order, **options):
-    """The `Views` of both ways, through the lowest band's beam, with masks of core and jet."""
-    files = sorted(files, key=lambda path: read_uvfits(path)[0].band_frequency)
-    joint = experiment.image("joint", files, order=order, **options)
+def compare(experiment, pattern, if_quick):
+    """The `Views` of both ways, through the lowest band's beam, with masks of core and jet.
+
+    The full runs take no options.
+    """
+    options = if_quick if experiment.quick else {}
+    files = sorted(experiment.files(pattern), key=lambda path: read_uvfits(path)[0].band_frequency)
+    joint = experiment.image("joint", files, **options)
     beam = resolution(joint.run.observed[0][:1])
     views = {"Joint": joint_views(joint, beam)}
     if experiment.separate:

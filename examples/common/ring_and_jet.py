@@ -73,6 +73,15 @@ def regions(views):
     return ring, views["Truth"].over(JET) & ~ring
 
 
+def claim_joint_better(experiment, views, band, region):
+    """Of one band's image and of α, on the `region` that is `ring` or `jet`."""
+    where, gigahertz = regions(views)[region == "jet"], views["Truth"].frequencies[band] / 1e9
+    text = f"Joint imaging gives the {region} at {gigahertz:g} GHz better than that band alone"
+    known_sky.claim_better_image(experiment, "image", text, views, band, where)
+    text = f"It gives the {region}'s α better"
+    known_sky.claim_better_alpha(experiment, "alpha", text, views, where)
+
+
 def conclude(experiment, views):
     """Claim what is asked of every array, and draw the picture."""
     for name, where in zip(("ring", "jet"), regions(views), strict=True):

@@ -13,6 +13,7 @@ from chibi_fn.inference import compression, geometry
 from chibi_fn.inference.chart import charted_posterior, to_point, to_position
 from chibi_fn.inference.frame import fit_template
 from chibi_fn.inference.geometry import fit_geometry
+from chibi_fn.inference.hyper_moves import hyper_proposals
 from chibi_fn.inference.moves import Shift, Translation, change_floor, translate
 from chibi_fn.inference.warp import pivot_matrix
 from chibi_fn.sampling.metric import Diagonal, with_curvature
@@ -50,6 +51,7 @@ def test_the_chart_has_the_right_inverse_jacobian_and_gradient(
 ):
     monkeypatch.setattr(geometry, "CLEAR_DEPARTURE", np.inf if kind == "prior" else 0)
     monkeypatch.setattr(geometry, "FAINT_FLOOR", 0.999 if kind == "faint floor" else 0.001)
+    monkeypatch.setattr(geometry, "SMALL_SIGMA", 0.0)
     problem = small_problem(**model)
     posterior, chart = problem.posterior, geometry_for(problem, seed).chart
     assert (chart.usual_mean is None) == (kind == "bright floor")
@@ -106,6 +108,25 @@ def test_a_change_of_floor_holds_the_fluctuations_and_can_be_undone(seed, unifor
     np.testing.assert_allclose(fluctuations(moved), fluctuations(position), atol=1e-12)
     back = change_floor(posterior, moved, np.array([1 - uniform]))
     np.testing.assert_allclose(back, position, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("model", "count"), [("default", 6), ("curved", 12), ("fitted scale", 7), ("the paper's", 5)]
+)
+@settings(max_examples=3)
+@given(seed=seeds, uniform=st.floats(0, 0.4))
+def test_moves_of_the_prior_hold_the_sky_and_its_volume(model, count, seed, uniform):
+    posterior = small_problem(**MODELS[model]).posterior
+    position, proposals = random_positions(posterior, seed), list(hyper_proposals(posterior))
+    assert len(proposals) == count
+    for propose in proposals:
+        moved = propose(position, np.array([uniform]))
+        assert not np.allclose(moved, position)
+        np.testing.assert_allclose(propose(moved, np.array([1 - uniform])), position, atol=1e-12)
+        likelihoods = (posterior(at)[0] - posterior.log_prior(at) for at in (moved, position))
+        np.testing.assert_allclose(*likelihoods)
+        everywhere = partial(propose, uniform=np.full(posterior.size, uniform))
+        assert log_determinant(everywhere, position) == pytest.approx(0, abs=1e-6)
 
 
 @pytest.mark.parametrize("transposed", [False, True])
@@ -178,7 +199,7 @@ def test_a_compressed_metric_keeps_the_curvature(backend, monkeypatch):
     probes = np.hstack([pictures.reshape(12, -1), random.normal(size=(12, 3))])
     base = backend.put(Diagonal(random.uniform(0.5, 2, probes.shape[1])))
     dense = with_curvature(base, backend.asarray(probes), max_rank=12, least=1.0)
-    small = compression.compressed(dense, 2, shape)
+    small = compression.compressed(dense, 2, shape, 0.03)
     assert small.directions.shape[1] == 2 * 8 * 8 + 3
     vectors = backend.asarray(probes[:3] + random.normal(size=(3, probes.shape[1])))
     for apply in ("push", "pull"):

@@ -53,6 +53,12 @@ def _data_and_gains(problem, reference, draw):
         pixel = (np.sinc(band.u * grid.dx) * np.sinc(band.v * grid.dy)) ** power
         models.append(scale * pixel * direct_sum(image, grid, band.u, band.v))
     model, total = np.concatenate(models), 0
+    if spec.pin:
+        east, north = grid.x - spec.pin[0], grid.y[:, None] - spec.pin[1]
+        beam = 1 / max(np.hypot(band.u, band.v).max() for band in problem.bands)
+        seen = image * 2 ** -((east**2 + north**2) / beam**2)
+        offsets = np.sum(seen * east) / grid.dx, np.sum(seen * north) / grid.dy
+        total += stats.norm(scale=0.02).logpdf(offsets / seen.sum()).sum()
     if spec.gains:
         sites = gain_sites(problem.bands, problem.segments)
         gain = draw["gain_amplitude"] * np.exp(1j * draw["gain_phase"])

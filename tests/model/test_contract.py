@@ -47,6 +47,7 @@ PIECES = {
         "fix": {"width": "20uas"},
     },
     "priors": {"prior": {"sigma": "log-normal:0.5,0.3", "floor": "normal:0.2,0.1"}},
+    "pin": {"centring": "pin", "total_flux": {"300GHz": "1.1+-3%"}},
     "closures": {"closures": True, "noise": 0.015},
     "shared gains": {"phase_transfer": True, "phase_drift": "60deg", "gain_timescale": "2h"},
     "a user's own": {

@@ -49,8 +49,35 @@ def test_a_one_sided_jet_gets_a_close_rectangle_with_a_pixel_on_its_core(jet):
     assert model.grid.dx == model.grid.dy < 0.25 * MAS
     assert max(np.abs(model.grid.x).min(), np.abs(model.grid.y).min()) < 1e-6 * MAS
     assert model.flux == pytest.approx(1.5, rel=0.1)
-    assert (model.centring, model.station_gain_priors) == ("core", {})
+    assert (model.centring, model.station_gain_priors) == ("pin", {})
     assert (chosen(jet, "noise_scale"), chosen(jet, "gain_interval")) == ("1", "scan")
+
+
+def test_the_start_puts_the_core_on_its_pin(jet):
+    problem, positions = Problem.of(jet.bands, jet.segments, jet.description.model, Backend()), None
+    for stage in range(3):
+        positions = optimise_stage(problem, positions, stage, seed=0, chains=range(2))
+    grid, pin = problem.spec.grid, problem.spec.pin
+    assert np.hypot(*pin) < grid.dx
+    for image in problem.unit_image(positions):
+        near = np.hypot(grid.x - pin[0], grid.y[:, None] - pin[1]) < 0.6 * MAS
+        assert image[near].sum() == pytest.approx(CORE[3] / 1.5, abs=0.1)
+
+
+def test_a_core_is_pinned_only_where_that_costs_nothing():
+    band = observed(JET)
+    for options in {"fov": "8mas", "pixels": 32}, {"template": "gaussian"}, {"centring": "core"}:
+        model = planned(band, **options).description.model
+        assert (model.centring, model.pin) == ("core", ())
+    assert not planned(observed(JET, gains=False), gains=False).description.model.pin
+    with pytest.raises(ChibiError, match="which the field must hold"):
+        planned(band, centring="pin", fov="8mas", pixels=32, centre="-5mas,0mas")
+
+
+@pytest.mark.parametrize(("gigahertz", "order"), [((8, 15, 24), 2), ((8.1, 8.4, 12.1, 15.4), 1)])
+def test_bands_far_apart_get_a_curved_spectrum(gigahertz, order):
+    bands = [observed([CORE], each * 1e9, scans=2) for each in gigahertz]
+    assert planned(*bands, **GRID).description.model.order == order
 
 
 def test_the_plan_is_the_same_each_time(jet):
