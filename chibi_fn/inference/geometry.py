@@ -32,9 +32,9 @@ FAINT_FLOOR, SMALL_SIGMA = 0.08, 0.5
 DATA_SHARE = 0.2
 """The step is set by what no fixed metric can follow, so these few directions may stay stiff. A
 lighter mass then moves faster along curved valleys, which the mean curvature overstates."""
-SOFTEST, SOFTEST_LIMITS = 0.035, (2.0, 12.0)
+SOFTEST, SOFTEST_LIMITS = 0.025, (2.0, 5.0)
 """Over the step size squared: softer directions cost the metric more than they save."""
-LOST_SHARE = 0.025
+LOST_SHARE = 0.06
 """Of that stiffness, which compression may take from each direction."""
 MAX_RANK = 256
 PROBE_BYTES, _ANCHOR_BYTES = 2**28, 2**25

@@ -44,9 +44,10 @@ def optimise_stage(
     if positions is None:
         now = about_best_template(problem, draws, seed, chains)
     else:
-        now = _recentred(host, host.backend.asarray(positions))
+        now = host.backend.asarray(positions)
         if not SPECTRAL_ROUGHNESS[stage - 1] and problem.spec.gains:
             now = _registered(host.posterior, now)
+        now = _recentred(host, now)
     fields, hyper, _ = host.posterior.variables(draws)
     tilt = -host.posterior.field_prior(fields, hyper, hyper)[1]
 
