@@ -43,7 +43,8 @@ def trial(given, seed, *, transfer):
 def report(name, make, seeds):
     started, trials = time.process_time(), [make(seed) for seed in range(seeds)]
     found = [
-        each.measure(sampled(each.problem, n, warmup=60, draws=60)) for n, each in enumerate(trials)
+        each.measure(*sampled(each.problem, n, warmup=60, draws=60))
+        for n, each in enumerate(trials)
     ]
     print(f"{name}: {seeds} seeds, {time.process_time() - started:.0f} CPU s")
     for axis, truth in trials[0].truth.items():

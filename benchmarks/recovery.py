@@ -1,6 +1,6 @@
 """Whether each piece of the model recovers a simulated truth, and what it costs per gradient.
 
-    python -m benchmarks.recovery [CASE...] [--seeds 20] [--draws 60]
+    python -m benchmarks.recovery [CASE...] [--seeds 20] [--draws 60] [--doublings 3]
     python -m benchmarks.recovery --costs
 
 Each module `benchmarks/recovery_*.py` adds its own: `CASES` maps a name to a function from a random
@@ -25,13 +25,13 @@ from threadpoolctl import threadpool_limits
 from chibi_fn import ImagingOptions, Observation
 from chibi_fn.analysis.convergence import mixing
 from chibi_fn.backend import accelerate, get_backend
-from chibi_fn.inference.chain import START_STAGES, Chains
+from chibi_fn.inference.chain import Chains
 from chibi_fn.inference.kernel import Kernel
 from chibi_fn.inference.problem import Problem
 from chibi_fn.inference.quantities import quantities
 from chibi_fn.workflows.plan import make_plan
 
-CHAINS = 4
+CHAINS, MAX_RHAT = 4, 1.1
 FALSE_ALARM = 0.01
 """The chance that a case fails although all is right."""
 
@@ -64,35 +64,45 @@ def empty_band(frequency, longest, *, stations=6, scans=4, sigma=0.01):
     return Observation(*rows, first, second, stations=tuple(f"S{n}" for n in range(stations)))
 
 
-def sampled(problem, seed, *, warmup=100, draws=150):
-    """What a run would store, `[chains, draws, ...]`, by the last part of each path."""
+def sampled(problem, seed, *, warmup, draws, doublings=0):
+    """What a run would store, `[chains, draws, ...]`, by the last part of each path.
+
+    It yields that at `draws`, and again after each doubling.
+    """
     chains = Chains(problem, Kernel(problem), range(CHAINS), seed, warmup)
     state, kept = chains.initial_state(), []
     measure = accelerate(partial(quantities, problem.posterior), state.position)
-    for _ in range(START_STAGES + warmup + draws):
-        state, report = chains.step(state)
-        if report is not None:
-            kept.append(measure(state.position) | report._asdict())
-    return {k.rpartition("/")[2]: np.stack([each[k] for each in kept], axis=1) for k in kept[0]}
+    for doubling in range(1 + doublings):
+        while len(kept) < draws << doubling:
+            state, report = chains.step(state)
+            kept += [] if report is None else [measure(state.position) | report._asdict()]
+        yield {k.rpartition("/")[2]: np.stack([each[k] for each in kept], axis=1) for k in kept[0]}
+
+
+def score(draws, truth):
+    """The truth's normal score among the draws, their deviation, and R-hat."""
+    rank = (np.count_nonzero(draws < truth) + 0.5) / (draws.size + 1)
+    return stats.norm.ppf(rank), draws.std(), mixing(draws[..., None]).rhat
 
 
 def scored(case, seed, **lengths):
-    """Of each quantity: the truth's normal score among the draws, their deviation, and R-hat."""
+    """Each quantity's `score` once the chains agree on all, the divergent share, and the draws."""
     trial = case(np.random.default_rng(seed))
-    stored = sampled(trial.problem, seed, **lengths)
-    found, scores = trial.measure(stored), {}
-    for name, truth in trial.truth.items():
-        draws = np.asarray(found[name], float)
-        rank = (np.count_nonzero(draws < truth) + 0.5) / (draws.size + 1)
-        scores[name] = stats.norm.ppf(rank), draws.std(), mixing(draws[..., None]).rhat
-    return scores, stored["diverging"].mean()
+    for stored in sampled(trial.problem, seed, **lengths):
+        found = trial.measure(stored)
+        scores = {n: score(np.asarray(found[n], float), true) for n, true in trial.truth.items()}
+        if all(rhat < MAX_RHAT for *_, rhat in scores.values()):
+            break
+    return scores, stored["diverging"].mean(), stored["diverging"].shape[1]
 
 
 def recovers(name, case, seeds, **lengths):
     """Prints a table. Right scores are standard normal: their mean and scatter are both tested."""
     started = time.process_time()
-    trials, diverging = zip(*(scored(case, seed, **lengths) for seed in range(seeds)), strict=True)
+    outcomes = (scored(case, seed, **lengths) for seed in range(seeds))
+    trials, diverging, draws = zip(*outcomes, strict=True)
     print(f"{name}: {seeds} seeds, {np.mean(diverging):.1%} divergences", end="")
+    print(f", a median of {np.median(draws):.0f} draws", end="")
     print(f", {time.process_time() - started:.0f} CPU s")
     print(f"  {'':30}within 68%  95%   mean z  rms z  largest   error bar  R-hat>1.1")
     passed, level = True, FALSE_ALARM / (2 * len(trials[0]))
@@ -104,7 +114,7 @@ def recovers(name, case, seeds, **lengths):
         print(
             f"  {quantity:<30}{np.sum(abs(z) < 1):>10}{np.sum(abs(z) < 1.96):>5}{z.mean():>9.2f}"
             f"{np.sqrt(np.mean(z**2)):>7.2f}{abs(z).max():>9.2f}{np.median(deviation):>12.3g}"
-            f"{np.sum(~(rhat < 1.1)):>11}{'  FAILS' * bool(biased or scattered)}",
+            f"{np.sum(~(rhat < MAX_RHAT)):>11}{'  FAILS' * bool(biased or scattered)}",
             flush=True,
         )
     return passed
@@ -139,7 +149,7 @@ def main():
     parser, cases = argparse.ArgumentParser(description=__doc__), gathered("CASES")
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(cases))
     parser.add_argument("--costs", action="store_true", help="only the cost of each piece")
-    for name, default in ("seeds", 20), ("warmup", 60), ("draws", 60):
+    for name, default in ("seeds", 20), ("warmup", 100), ("draws", 60), ("doublings", 3):
         parser.add_argument(f"--{name}", type=int, default=default)
     given = parser.parse_args()
     if unknown := set(given.cases) - set(cases):
@@ -147,7 +157,7 @@ def main():
     threadpool_limits(1)
     if not given.cases:
         print_costs({"none of them": {}} | gathered("COSTS"))
-    lengths = {"warmup": given.warmup, "draws": given.draws}
+    lengths = {"warmup": given.warmup, "draws": given.draws, "doublings": given.doublings}
     names = [] if given.costs else given.cases or cases
     passed = [recovers(name, cases[name], given.seeds, **lengths) for name in names]
     raise SystemExit(not all(passed))

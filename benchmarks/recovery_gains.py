@@ -28,6 +28,7 @@ SKY = {
 }
 AS_SIMULATED = {
     **{"noise": 0, "noise_scale": 1, "uv_min": "0lambda", "flux_error": 0},
+    "centring": "centroid",
     **{"average": "scan", "gain_interval": "scan", "gain_prior": {"*": prior.GAIN_PRIOR}},
 }
 
