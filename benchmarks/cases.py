@@ -27,7 +27,7 @@ CASES = {
     "paper": ("oj287/*.[xu]1.*.uvf", _JET | {"fov": "20mas", "pixels": 256, "mean_fwhm": "2mas"}),
     "large": (
         "oj287/*.uvf",
-        _JET | {"fov": "40mas", "pixels": 512, "mean_fwhm": "4mas", "average": "none"},
+        _JET | {"fov": "40mas", "pixels": 512, "mean_fwhm": "4mas", "average": "none", "order": 1},
     ),
     "hltau": (
         "formats/HLTau*.uvfits",

@@ -8,7 +8,9 @@ QUICK |= {"uv_max": "30Mlambda", "noise": 0.1, "average": "scan"}
 
 
 def study(experiment):
-    views, core, jet = real_jet.compare(experiment, "mojave_1458+718/*.uvf", QUICK)
+    views, core, jet = real_jet.compare(
+        experiment, "mojave_1458+718/*.uvf", QUICK if experiment.quick else {}
+    )
     alpha = real_jet.spectra(views["Joint"], core, jet)
     holds = alpha["difference"] > 2 * alpha["difference_std"]
     experiment.claim("spectra", "α is higher in the core than in the jet", holds, **alpha)

@@ -12,14 +12,10 @@ FAINTEST = 0.002
 """Of the lowest band's peak: where the jet is taken to end."""
 
 
-def compare(experiment, pattern, if_quick):
-    """The `Views` of both ways, through the lowest band's beam, with masks of core and jet.
-
-    The full runs take no options.
-    """
-    options = if_quick if experiment.quick else {}
+def compare(experiment, pattern, options, **of_joint):
+    """The `Views` of both ways, through the lowest band's beam, with masks of core and jet."""
     files = sorted(experiment.files(pattern), key=lambda path: read_uvfits(path)[0].band_frequency)
-    joint = experiment.image("joint", files, **options)
+    joint = experiment.image("joint", files, **options, **of_joint)
     beam = resolution(joint.run.observed[0][:1])
     views = {"Joint": joint_views(joint, beam)}
     if experiment.separate:

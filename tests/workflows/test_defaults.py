@@ -74,9 +74,12 @@ def test_a_core_is_pinned_only_where_that_costs_nothing():
         planned(band, centring="pin", fov="8mas", pixels=32, centre="-5mas,0mas")
 
 
-@pytest.mark.parametrize(("gigahertz", "order"), [((8, 15, 24), 2), ((8.1, 8.4, 12.1, 15.4), 1)])
-def test_bands_far_apart_get_a_curved_spectrum(gigahertz, order):
-    bands = [observed([CORE], each * 1e9, scans=2) for each in gigahertz]
+@pytest.mark.parametrize(
+    ("fluxes", "order"), [((1, 1.5, 2), 1), ((1, 1.6, 1.3), 2), ((1, 0.6, 0.8), 1)]
+)
+def test_only_a_spectrum_that_turns_over_gets_a_curvature(fluxes, order):
+    pairs = zip(fluxes, (8e9, 15e9, 24e9), strict=True)
+    bands = [observed([(*CORE[:3], flux)], frequency, scans=3) for flux, frequency in pairs]
     assert planned(*bands, **GRID).description.model.order == order
 
 
@@ -210,6 +213,11 @@ def test_given_settings_need_no_trial(real_data, monkeypatch):
     monkeypatch.setattr("chibi_fn.inference.trial.survey.find_source", None)
     for case in CASES:
         assert plan_of(case, real_data).description.model.flux > 0
+
+
+def test_a_field_of_degrees_is_refused(real_data):
+    with pytest.raises(ChibiError, match=r"curvature.*--fov"):
+        planned(real_data / "formats/ref_1.1_uniform.uvfits")
 
 
 def test_m87_is_planned_as_a_ring_with_a_poor_station(real_data):

@@ -173,6 +173,19 @@ class Survey:
         known = np.log([(fit.track.band.band_frequency, fit.sky.flux.sum()) for fit in self.tight])
         return float(np.exp(np.interp(math.log(frequency), *known.T)))
 
+    def bend(self, error: float) -> float:
+        """How far the peak's spectrum curves down, in deviations for that `error` of each ln(flux).
+
+        A sum of power laws can curve upwards by itself. The total flux would bend where the
+        higher bands resolve emission out.
+        """
+        beam = max(fit.track.beam for fit in self.tight)
+        frequency = np.log([fit.track.band.band_frequency for fit in self.tight])
+        peaks = [fit.sky.brightness(fit.sky.x, fit.sky.y, beam).max() for fit in self.tight]
+        weights = np.linalg.pinv(np.vander(frequency - frequency.mean(), 3))[0]
+        errors = np.hypot(error, [fit.noise for fit in self.tight])
+        return float(-weights @ np.log(peaks) / np.linalg.norm(weights * errors))
+
     @cached_property
     def gain_spreads(self) -> Mapping[str, float]:
         """Per station, the root mean square of ln A in its worst band."""

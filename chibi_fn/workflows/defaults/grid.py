@@ -25,8 +25,8 @@ FEWEST_PIXELS = 44
 """Across a square field. Fewer save no time, and draw a small source crudely."""
 _SPLINE_PIXELS = 0.5
 """Smooth pixel shapes need pixels this much smaller than points do."""
-_MOST_CURVATURE = 0.5
-"""Radians of phase that a flat field may neglect."""
+_MOST_CURVATURE = 0.1
+"""Radians of phase that a flat field may neglect, in its corner, on nine baselines in ten."""
 
 
 def choose_grid(survey: Survey, options: ImagingOptions, notes: list[str]) -> Grid:
@@ -115,7 +115,7 @@ def _with_pixel_on(
 
 def _require_flat(bands: Sequence[Observation], grid: Grid) -> None:
     squared = np.abs(grid.x).max() ** 2 + np.abs(grid.y).max() ** 2
-    depths = [np.median(np.abs(band.w)) for band in bands if band.w is not None]
+    depths = [np.quantile(np.abs(band.w), 0.9) for band in bands if band.w is not None]
     if math.pi * squared * max(depths, default=0) > _MOST_CURVATURE:
         raise ChibiError(
             f"the emission reaches {angle_text(math.sqrt(squared))} from the phase centre, where "

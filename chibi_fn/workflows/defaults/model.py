@@ -20,8 +20,7 @@ FLUX_PRIOR = 0.15
 WIDE_GAIN_PRIOR = 1.0
 """No less, since a trial understates a gain error by taking part of it for structure."""
 _OUTLYING_SPREAD = (0.18, 0.35)
-WIDE_APART = 1.4
-"""With three bands this factor apart, a straight spectrum would bias their fluxes."""
+CLEAR_BEND, _TRIAL_FLUX_ERROR, _APART = 2.5, 0.02, 1.15
 FAR, FAR_SHARE = 2.5, 0.1
 """Chains need a guide to so large a share of the flux, so many mean FWHMs from the centre."""
 
@@ -50,7 +49,7 @@ def choose_model(
         flux,
         mean_fwhm,
         flux_prior=flux_prior,
-        order=_order(frequencies, options, notes),
+        order=_order(frequencies, survey, options, notes),
         pixel_shape=options.pixel_shape,
         spectral_offset_prior=options.alpha_offset_prior,
         spectral_scale_prior=options.alpha_scale_prior,
@@ -62,14 +61,18 @@ def choose_model(
     )
 
 
-def _order(frequencies: Sequence[float], options: ImagingOptions, notes: list[str]) -> int:
+def _order(
+    frequencies: Sequence[float], survey: Survey, options: ImagingOptions, notes: list[str]
+) -> int:
+    """A curved spectrum only where the data call for one, since it takes far longer to sample."""
     if options.order is not None:
         return int(options.order)
     lowest, highest = frequencies[0], frequencies[-1]
-    is_wide = any(WIDE_APART * lowest <= each <= highest / WIDE_APART for each in frequencies)
-    if is_wide and options.law is None:
-        notes.append("order 2: three bands lie far enough apart to show a curved spectrum")
-        return 2
+    if options.law is None and any(_APART * lowest < f < highest / _APART for f in frequencies):
+        bend = survey.bend(math.hypot(options.flux_error, _TRIAL_FLUX_ERROR))
+        if bend > CLEAR_BEND:
+            notes.append(f"order 2: the trial's spectrum bends by {bend:.2g} times its error")
+            return 2
     return int(highest > 1.001 * lowest)
 
 
