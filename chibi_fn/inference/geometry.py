@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from chibi_fn.backend import Array, HostArray
 from chibi_fn.backend.primitives import roll_each
@@ -19,6 +19,7 @@ from chibi_fn.inference.colouring import Colouring
 from chibi_fn.inference.compression import compressed
 from chibi_fn.inference.curvature import Anchors, data_probes, scalar_scales
 from chibi_fn.inference.frame import Template, fit_template
+from chibi_fn.inference.moves import FLOOR_STEP, change_floor
 from chibi_fn.inference.problem import Problem
 from chibi_fn.inference.warp import fit_warp, pivot_matrix
 from chibi_fn.sampling.metric import Diagonal, LowRank, with_curvature
@@ -27,8 +28,9 @@ LINEAR_ABOVE = 3.0
 """Pixels move linearly in flux from this many times the sensitivity."""
 CLEAR_DEPARTURE = 10.0
 """Under this many times the noise, the mean image alone may explain the data."""
-FAINT_FLOOR, SMALL_SIGMA = 0.08, 0.5
-"""Under either, the image follows its mean as that changes. Above, the data hold the image."""
+SMALL_SIGMA = 0.5
+UNSEEN_FLOOR = 5.0
+"""The log density that a fall of the floor by a factor of e may cost, with δ held."""
 DATA_SHARE = 0.2
 """The step is set by what no fixed metric can follow, so these few directions may stay stiff. A
 lighter mass then moves faster along curved valleys, which the mean curvature overstates."""
@@ -120,9 +122,18 @@ def _fitted_chart(
     usual = [_mean_unit_image(np.tensordot(row, maps[:, : len(row)], (0, 1))) for row in to_pivots]
     smooth = _smoothed(problem, np.array(usual), _IMAGE_SMOOTHING).reshape(len(usual), -1)
     warp = fit_warp(smooth, knee, to_pivots, origin.size)
-    floor, sigma = expit(hyper.logit_floor.mean()), np.exp(hyper.log_sigma[:, 0].mean())
-    usual_mean = np.exp(log_mean[0].ravel()) if floor < FAINT_FLOOR or sigma < SMALL_SIGMA else None
+    usual_mean = np.exp(log_mean[0].ravel()) if _follows_mean(problem, positions) else None
     return Chart(Colouring.on(problem.posterior.shape), origin.ravel(), warp, usual_mean)
+
+
+def _follows_mean(problem: Problem, positions: HostArray) -> bool:
+    """Whether the image goes with its mean as that changes. Otherwise the data hold the image."""
+    posterior, last = problem.posterior, positions[-8:]
+    if np.exp(posterior.variables(positions).hyper.log_sigma[:, 0].mean()) < SMALL_SIGMA:
+        return True
+    lowered = change_floor(posterior, last, np.full_like(last[:, 0], 0.5 - 0.5 / FLOOR_STEP))
+    losses = posterior.log_density(last) - posterior.log_density(lowered)
+    return bool(np.median(losses) < UNSEEN_FLOOR)
 
 
 def _mean_unit_image(log_images: HostArray) -> HostArray:

@@ -50,7 +50,7 @@ def test_the_chart_has_the_right_inverse_jacobian_and_gradient(
     model, kind, monkeypatch, seed, frame
 ):
     monkeypatch.setattr(geometry, "CLEAR_DEPARTURE", np.inf if kind == "prior" else 0)
-    monkeypatch.setattr(geometry, "FAINT_FLOOR", 0.999 if kind == "faint floor" else 0.001)
+    monkeypatch.setattr(geometry, "UNSEEN_FLOOR", np.inf if kind == "faint floor" else -np.inf)
     monkeypatch.setattr(geometry, "SMALL_SIGMA", 0.0)
     problem = small_problem(**model)
     posterior, chart = problem.posterior, geometry_for(problem, seed).chart

@@ -70,7 +70,7 @@ def test_a_core_is_pinned_only_where_that_costs_nothing():
         model = planned(band, **options).description.model
         assert (model.centring, model.pin) == ("core", ())
     assert not planned(observed(JET, gains=False), gains=False).description.model.pin
-    with pytest.raises(ChibiError, match="which the field must hold"):
+    with pytest.raises(ChibiError, match="holds the whole source"):
         planned(band, centring="pin", fov="8mas", pixels=32, centre="-5mas,0mas")
 
 
@@ -106,10 +106,17 @@ def test_without_gains_the_field_goes_to_the_source():
     assert np.ptp(edges(plan)[:2]) < 7
 
 
-def test_two_like_peaks_are_centred_between_them():
+def test_two_like_peaks_have_the_field_about_them_and_a_pin_on_one():
     plan = planned(observed([(-2.0, 0.0, 0.4, 1.0), (2.0, 0.0, 0.4, 0.9)]))
-    assert plan.description.model.centring == "centroid"
+    model = plan.description.model
     assert edges(plan)[:2].sum() == pytest.approx(0, abs=1)
+    assert np.abs(model.pin) / MAS == pytest.approx([2, 0], abs=0.3)
+    assert model.start_sky, "or a chain might put the other peak on the pin"
+
+
+def test_a_smooth_source_has_no_pin():
+    model = planned(observed([(0.0, 0.0, 4.0, 1.0)])).description.model
+    assert (model.centring, model.pin) == ("centroid", ())
 
 
 def test_a_sharp_core_needs_finer_pixels_when_the_data_are_strong():

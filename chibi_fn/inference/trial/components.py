@@ -62,6 +62,10 @@ class Components(NamedTuple):
         whole = cls(*map(np.concatenate, zip(*parts, strict=True)))
         return whole.take(np.sort(np.unique(np.stack(whole[:3]), axis=1, return_index=True)[1]))
 
+    @property
+    def rows(self) -> tuple[tuple[float, ...], ...]:
+        return tuple(map(tuple, np.transpose(self).tolist()))
+
     def take(self, which: HostArray) -> "Components":
         return Components(*(each[which] for each in self))
 

@@ -18,7 +18,7 @@ from chibi_fn.inference.trial.search import peaks
 FARTHEST = 256
 """Beams from the phase centre within which emission is sought."""
 _ENLARGEMENTS = 10
-_FEW_CLOSURES = 0.36
+FEW_CLOSURES = 0.36
 """The share of the data that gains take up with about five stations."""
 _AREA_PRICE = 0.7
 """In χ² per row, for each factor of e."""
@@ -149,7 +149,7 @@ def _grown(fit: Fit) -> Fit:
 
 def _is_worth_it(fit: Fit, wider: Fit) -> bool:
     """Where gains take up much of the data, any wider field fits better."""
-    if fit.linear.leverage.mean() < _FEW_CLOSURES:
+    if fit.linear.leverage.mean() < FEW_CLOSURES:
         return True
     price = _AREA_PRICE / 2 * len(fit.track.band) * (wider.log_places - fit.log_places)
     return _unlikelihood(wider) + price < _unlikelihood(fit)

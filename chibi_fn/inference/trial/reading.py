@@ -23,6 +23,7 @@ LOWEST_CHI2 = 0.62
 _TELLING = 1.12
 """More noise that lowers χ² by less than this factor is too weakly measured to be needed."""
 _OFFSETS = (0.0, -0.2, 0.2, -0.4, 0.4)
+_RIVAL = 0.6
 _HIDDEN = 1.4
 """A fit takes up some of the errors, so they are this much larger than what it leaves."""
 
@@ -62,19 +63,30 @@ class Centre(NamedTuple):
     """That holds half of the flux."""
 
 
-def centre_of(sky: Components, beam: float, may_be_core: bool = True) -> Centre:
-    brightness = sky.brightness(sky.x, sky.y, beam)
-    peak = sky.take(np.argmax(brightness, keepdims=True))
+def peak_of(sky: Components, beam: float) -> tuple[float, float, float]:
+    """Its x, y and brightness."""
+    peak = sky.take(np.argmax(sky.brightness(sky.x, sky.y, beam), keepdims=True))
     offsets = beam * np.linspace(-0.5, 0.5, 41)
     nearby = sky.brightness(peak.x + offsets, peak.y + offsets[:, None], beam)
     row, column = np.unravel_index(nearby.argmax(), nearby.shape)
-    x, y = peak.x[0] + offsets[column], peak.y[0] + offsets[row]
+    return float(peak.x[0] + offsets[column]), float(peak.y[0] + offsets[row]), float(nearby.max())
+
+
+def is_compact(sky: Components, x: float, y: float, beam: float) -> bool:
+    """Whether the brightness falls well off from there, in every direction."""
+    around = np.append(0, 1.5 * beam * np.exp(1j * np.linspace(0, 2 * np.pi, 24)))
+    middle, *others = sky.brightness(x + around.real, y + around.imag, beam)
+    return bool(max(others) < _RIVAL * middle)
+
+
+def centre_of(sky: Components, beam: float, may_be_core: bool = True) -> Centre:
+    brightness, (x, y, peak) = sky.brightness(sky.x, sky.y, beam), peak_of(sky, beam)
     is_far = np.hypot(sky.x - x, sky.y - y) > 1.5 * beam
     rival = brightness[is_far].max(initial=0)
     weight = sky.flux * brightness**0.5
     centroid = np.average([sky.x, sky.y], weights=weight, axis=1)
-    stands_out = nearby.max() > 0.4 * sky.flux.sum() or _half_radius(sky, *centroid) > 2 * beam
-    is_core = bool(may_be_core and stands_out and rival < 0.6 * nearby.max())
+    stands_out = peak > 0.4 * sky.flux.sum() or _half_radius(sky, *centroid) > 2 * beam
+    is_core = bool(may_be_core and stands_out and rival < _RIVAL * peak)
     x, y = (x, y) if is_core else centroid
     return Centre(float(x), float(y), is_core, _half_radius(sky, x, y))
 

@@ -15,7 +15,7 @@ from chibi_fn.images.grid import Grid
 from chibi_fn.inference.trial import reading
 from chibi_fn.inference.trial.calibration import Track
 from chibi_fn.inference.trial.components import Box, Components
-from chibi_fn.inference.trial.field import blank_fit, find_source, loosened, trimmed
+from chibi_fn.inference.trial.field import FEW_CLOSURES, blank_fit, find_source, loosened, trimmed
 from chibi_fn.inference.trial.fit import GAIN_PRIOR, Fit, gain_spread, refine
 from chibi_fn.inference.trial.reading import Centre
 
@@ -154,13 +154,25 @@ class Survey:
                 del sizes[0]
         return sizes[0]
 
-    def pin(self, grid: Grid) -> tuple[float, float]:
-        """Where on `grid` to hold the core: near the phase centre, and as its pixels fit best."""
+    @cached_property
+    def _peak(self) -> tuple[float, float]:
+        """Of the highest band."""
+        return reading.peak_of(self.final[-1].sky, self.final[-1].track.beam)[:2]
+
+    @property
+    def has_sure_knot(self) -> bool:
+        """Whether that peak is compact, and the data have closures enough to trust the fit."""
         fit = self.final[-1]
-        peak = reading.centre_of(fit.sky, fit.track.beam)[:2]
+        is_rich = fit.linear.leverage.mean() < FEW_CLOSURES
+        return bool(is_rich and reading.is_compact(fit.sky, *self._peak, fit.track.beam))
+
+    def pin(self, grid: Grid) -> tuple[float, float]:
+        """Where on `grid` to hold that peak: within a pixel of its place, as pixels fit it best."""
+        fit, peak = self.final[-1], self._peak
         pin = reading.pin_of(fit.sky, *peak, fit.track.beam)
         on_pixel = reading.best_pixel_centre(fit, *peak, math.sqrt(grid.dx * grid.dy))
-        nearest = [axis[np.abs(axis).argmin()] for axis in (grid.x, grid.y)]
+        places = zip((grid.x, grid.y), np.subtract(peak, self.origin), strict=True)
+        nearest = [axis[np.abs(axis - each).argmin()] for axis, each in places]
         east, north = (np.subtract(pin, on_pixel) + nearest).tolist()
         return east, north
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from chibi_fn.errors import ChibiError
-from chibi_fn.images.grid import Grid
 from chibi_fn.inference.trial.components import Box
 from chibi_fn.inference.trial.survey import Survey
 from chibi_fn.model.spec import ModelSpec
@@ -23,25 +22,30 @@ def with_centring(
     centring = options.centring or _centring(spec, survey, notes)
     if centring != "pin":
         return replace(spec, centring=centring)
-    if not _field(spec.grid).holds(*np.zeros(2), spec.grid.dx + spec.grid.dy):
-        raise ChibiError("the core is pinned on the phase centre, which the field must hold")
-    return replace(spec, centring=centring, pin=survey.pin(spec.grid))
+    if not _is_within(spec, survey):
+        raise ChibiError("a pin needs a field that holds the whole source: widen --fov")
+    # Only a core can be told from its rivals as the chains start.
+    start = spec.start_sky if survey.centre.is_core else survey.sky(spec.reference_frequency).rows
+    return replace(spec, centring=centring, pin=survey.pin(spec.grid), start_sky=start)
 
 
 def _centring(spec: ModelSpec, survey: Survey, notes: list[str]) -> str:
-    if not survey.centre.is_core:
-        notes.append("centring centroid: no core stands out in the trial")
-        return "centroid"
     # A template or shared delays say something of the position, so a pin would strain them.
-    is_free = not (spec.template or spec.phase_transfer)
-    sky = survey.sky(spec.reference_frequency)
-    outside = np.average(~_field(spec.grid).holds(sky.x, sky.y, 0.0), weights=sky.flux)
-    if is_free and survey.found_source and outside < MOST_OUTSIDE:
-        notes.append("centring pin: the trial's core has no rival, and is held on the phase centre")
-        return "pin"
-    notes.append("centring core: the trial's brightest point has no rival")
-    return "core"
+    is_free = not (spec.template or spec.phase_transfer) and survey.found_source
+    if is_free and _is_within(spec, survey):
+        if survey.centre.is_core:
+            notes.append("centring pin: the trial's core has no rival, so it is held in place")
+            return "pin"
+        if survey.has_sure_knot:
+            notes.append("centring pin: the trial's brightest knot is held from the start")
+            return "pin"
+    if survey.centre.is_core:
+        notes.append("centring core: the trial's brightest point has no rival")
+        return "core"
+    notes.append("centring centroid: no core stands out in the trial")
+    return "centroid"
 
 
-def _field(grid: Grid) -> Box:
-    return Box.around(grid.x, grid.y, 0.0)
+def _is_within(spec: ModelSpec, survey: Survey) -> bool:
+    sky, field = survey.sky(spec.reference_frequency), Box.around(spec.grid.x, spec.grid.y, 0.0)
+    return bool(np.average(~field.holds(sky.x, sky.y, 0.0), weights=sky.flux) < MOST_OUTSIDE)

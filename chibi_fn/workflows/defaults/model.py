@@ -135,4 +135,4 @@ def _start_sky(
     if share < FAR_SHARE or not survey.found_source:
         return ()
     notes.append(f"start about the trial's source: {share:.0%} of it lies far from the mean image")
-    return tuple(map(tuple, np.transpose(sky).tolist()))
+    return sky.rows
