@@ -26,6 +26,8 @@ from chibi_fn.sampling.metric import Diagonal, LowRank, with_curvature
 
 LINEAR_ABOVE = 3.0
 """Pixels move linearly in flux from this many times the sensitivity."""
+KNEE_DEPTH, KNEE_DEPTH_LIMITS = 0.3, (3.0, 25.0)
+"""Over the step size. A deeper knee steepens the prior, which a short step can afford."""
 CLEAR_DEPARTURE = 10.0
 """Under this many times the noise, the mean image alone may explain the data."""
 SMALL_SIGMA = 0.5
@@ -68,7 +70,8 @@ def fit_geometry(
     image = _mean_unit_image(maps[:, 0])
     chart = prior_chart(host)
     if _departure(host, positions) > CLEAR_DEPARTURE:
-        chart = _fitted_chart(host, maps, image, positions)
+        depth = float(np.clip(KNEE_DEPTH / step_size, *KNEE_DEPTH_LIMITS))
+        chart = _fitted_chart(host, maps, image, positions, depth)
     chart = host.backend.put(chart)
     parts = min(len(positions), 1 + positions.nbytes // _ANCHOR_BYTES)
     blocks = zip(np.array_split(positions, parts), np.array_split(frames, parts), strict=True)
@@ -101,14 +104,14 @@ def prior_chart(problem: Problem) -> Chart:
     """The chart in which the prior is white."""
     maps, pixels = problem.posterior.field_shape
     # So far below the sensitivity, the warp is the identity.
-    warp = fit_warp(np.ones((1, 1)), 1e9, np.ones((1, 1)), maps * pixels)
+    warp = fit_warp(np.ones((1, 1)), 1e9, np.ones((1, 1)), maps * pixels, 1.0)
     return Chart(
         Colouring.on(problem.posterior.shape), np.zeros(maps * pixels), warp, np.ones(pixels)
     )
 
 
 def _fitted_chart(
-    problem: Problem, maps: HostArray, image: HostArray, positions: HostArray
+    problem: Problem, maps: HostArray, image: HostArray, positions: HostArray, depth: float
 ) -> Chart:
     hyper, knee = problem.posterior.variables(positions).hyper, LINEAR_ABOVE * problem.sensitivity
     # Not the image of the mean position: a template's angles may differ by whole turns.
@@ -121,7 +124,7 @@ def _fitted_chart(
     to_pivots = _pivots(problem)
     usual = [_mean_unit_image(np.tensordot(row, maps[:, : len(row)], (0, 1))) for row in to_pivots]
     smooth = _smoothed(problem, np.array(usual), _IMAGE_SMOOTHING).reshape(len(usual), -1)
-    warp = fit_warp(smooth, knee, to_pivots, origin.size)
+    warp = fit_warp(smooth, knee, to_pivots, origin.size, depth)
     usual_mean = np.exp(log_mean[0].ravel()) if _follows_mean(problem, positions) else None
     return Chart(Colouring.on(problem.posterior.shape), origin.ravel(), warp, usual_mean)
 

@@ -15,8 +15,6 @@ import numpy as np
 from chibi_fn.backend import Array, HostArray, matmul, namespace, sum_of_products
 from chibi_fn.backend.primitives import replace_at, replacement_sources
 
-DEEPEST_KNEE = 3.0
-"""Flux stays linear down to about this factor below its usual value. More steepens the prior."""
 FAINTEST = 0.1
 """Pixels under this fraction of the sensitivity stay logarithmic."""
 PIVOT_SPACING = 0.25
@@ -110,8 +108,13 @@ def pivot_matrix(log_frequencies: HostArray, order: int) -> HostArray:
     return np.ones((1, 1))
 
 
-def fit_warp(images: HostArray, sensitivity: float, to_pivots: HostArray, size: int) -> Warp:
-    """For rows of `size`, and the usual `images[pivots, pixels]` in any unit."""
+def fit_warp(
+    images: HostArray, sensitivity: float, to_pivots: HostArray, size: int, depth: float
+) -> Warp:
+    """For rows of `size`, and the usual `images[pivots, pixels]` in any unit.
+
+    Flux stays linear down to about the factor `depth` below its usual value.
+    """
     (pivots, maps), brightest = to_pivots.shape, images.max(axis=0)
     count = max(1, int(np.count_nonzero(brightest >= FAINTEST * sensitivity)))
     # From a ladder of sizes, so that a new fit can often use code compiled for the last.
@@ -120,7 +123,7 @@ def fit_warp(images: HostArray, sensitivity: float, to_pivots: HostArray, size: 
     indices = (pixels + len(brightest) * np.arange(maps)[:, None]).ravel()
     from_pivots = np.eye(maps, pivots) @ np.linalg.inv(to_pivots[:, :pivots])
     bright = np.maximum(images[:, pixels], 1e-6 * images.max())
-    at_knee = np.minimum(bright / sensitivity, DEEPEST_KNEE)
+    at_knee = np.minimum(bright / sensitivity, depth)
     knee, slope = np.log(np.expm1(at_knee)), at_knee / -np.expm1(-at_knee)
     return Warp(
         *(indices, replacement_sources(size, indices), to_pivots, from_pivots),

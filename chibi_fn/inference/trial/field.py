@@ -16,7 +16,7 @@ from chibi_fn.inference.trial.fluxes import Normal
 from chibi_fn.inference.trial.search import peaks
 
 FARTHEST = 256
-"""Beams from the phase centre within which emission is sought."""
+"""Beams within which emission is sought."""
 _ENLARGEMENTS = 10
 FEW_CLOSURES = 0.36
 """The share of the data that gains take up with about five stations."""
@@ -158,8 +158,10 @@ def _is_worth_it(fit: Fit, wider: Fit) -> bool:
 def _missed(fit: Fit) -> Components:
     """The components beyond the box that the data call for most."""
     track, found = fit.track, []
+    # Gains may have left the source anywhere.
+    reach = _everywhere(track).moved(*fit.box.middle)
     for width in track.widths:
-        for box in fit.box.padded(4 * width), fit.box.padded(48 * width).within(_everywhere(track)):
+        for box in fit.box.padded(4 * width), fit.box.padded(48 * width).within(reach):
             found.append(peaks(track.band, *fit.sky_residual, box, width, width / 2, 10))
     outside = Components.joined(*found)
     outside = outside._replace(flux=0 * outside.flux).take(~fit.allows(outside))

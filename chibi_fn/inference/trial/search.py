@@ -39,7 +39,7 @@ def peaks(
 
 def lattice(low: float, high: float, pitch: float) -> HostArray:
     """Multiples of `pitch`, or of a few times that where they would be too many."""
-    step = int((high - low) / pitch / _MOST_POINTS) + 1
+    step = int(max(high - low, 0) / pitch / _MOST_POINTS) + 1
     return pitch * (step * np.arange(np.ceil(low / pitch / step), high / pitch / step))
 
 

@@ -160,11 +160,13 @@ class Survey:
         return reading.peak_of(self.final[-1].sky, self.final[-1].track.beam)[:2]
 
     @property
-    def has_sure_knot(self) -> bool:
-        """Whether that peak is compact, and the data have closures enough to trust the fit."""
-        fit = self.final[-1]
-        is_rich = fit.linear.leverage.mean() < FEW_CLOSURES
-        return bool(is_rich and reading.is_compact(fit.sky, *self._peak, fit.track.beam))
+    def is_sure(self) -> bool:
+        """Whether there is a source, and closures enough that its parts are no ghosts."""
+        return self.found_source and self.tight[self._first].linear.leverage.mean() < FEW_CLOSURES
+
+    @property
+    def has_compact_peak(self) -> bool:
+        return reading.is_compact(self.final[-1].sky, *self._peak, self.final[-1].track.beam)
 
     def pin(self, grid: Grid) -> tuple[float, float]:
         """Where on `grid` to hold that peak: within a pixel of its place, as pixels fit it best."""

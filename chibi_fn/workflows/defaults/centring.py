@@ -36,7 +36,7 @@ def _centring(spec: ModelSpec, survey: Survey, notes: list[str]) -> str:
         if survey.centre.is_core:
             notes.append("centring pin: the trial's core has no rival, so it is held in place")
             return "pin"
-        if survey.has_sure_knot:
+        if survey.is_sure and survey.has_compact_peak:
             notes.append("centring pin: the trial's brightest knot is held from the start")
             return "pin"
     if survey.centre.is_core:

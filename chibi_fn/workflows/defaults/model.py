@@ -132,7 +132,7 @@ def _start_sky(
         return ()
     sky = survey.sky(reference)
     share = np.average(np.hypot(sky.x, sky.y) > FAR * mean_fwhm, weights=sky.flux)
-    if share < FAR_SHARE or not survey.found_source:
+    if share < FAR_SHARE or not survey.is_sure:
         return ()
     notes.append(f"start about the trial's source: {share:.0%} of it lies far from the mean image")
     return sky.rows
