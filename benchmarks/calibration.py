@@ -1,6 +1,6 @@
 """Simulation-based calibration: are the error bars right when the truth is a draw from the prior?
 
-    python -m benchmarks.calibration ranks.jsonl [--simulations 200] [--picture ranks.png]
+    python -m benchmarks.calibration ranks.jsonl [--simulations 400] [--picture ranks.png]
     python -m benchmarks.calibration broken.jsonl --simulations 40 --broken
 
 Each simulation runs the start, the warm-up and the sampler, with gains, and appends a line to the
@@ -178,7 +178,7 @@ def draw_ranks(path, ranks, bins=10):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("file")
-    parser.add_argument("--simulations", type=int, default=200)
+    parser.add_argument("--simulations", type=int, default=400)
     parser.add_argument("--broken", action="store_true", help="assume half the true noise")
     parser.add_argument("--picture")
     given = parser.parse_args()

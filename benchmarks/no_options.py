@@ -42,7 +42,7 @@ def main():
     parser.add_argument("sets", nargs="*", help=f"of {', '.join(SETS)}; all by default")
     parser.add_argument("--backend", default="numpy")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--max-time", default="30min")
+    parser.add_argument("--max-time", default="1h")
     parser.add_argument("--keep", help="a folder in which to keep the runs")
     given = parser.parse_args()
     if unknown := set(given.sets) - set(SETS):

@@ -122,7 +122,7 @@ _OPTIONS = (
     click.option("--precision", type=click.Choice(["float32", "float64"])),
 )
 
-max_time = _time("--max-time", help="Stop after this long.  [default: 30min, without --draws]")
+max_time = _time("--max-time", help="Stop after this long.  [default: 1h, without --draws]")
 
 
 def imaging_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -29,7 +29,7 @@ from chibi_fn.workflows.preparation import Input
 from chibi_fn.workflows.progress import note, progress_bar
 from chibi_fn.workflows.summary import Summary, summarise, summary_of
 
-MAX_TIME = "30min"
+MAX_TIME = "1h"
 """How long sampling until convergence may take. A set number of draws has no limit by default."""
 
 
