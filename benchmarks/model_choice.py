@@ -15,7 +15,8 @@ from chibi_fn import check_fit, choose_model, open_results
 
 ABSORBED = 14.0, -0.7
 """The turnover in GHz, and the thin index."""
-MODELS = {1: {"order": 1}, 2: {"order": 2}, "absorbed": {"law": "self-absorbed:turnover=10GHz"}}
+MODELS = {order: {"order": order} for order in range(3)}
+MODELS["absorbed"] = {"law": "self-absorbed:turnover=10GHz"}
 CONTESTS = {1: (1, 2), 2: (1, 2), "absorbed": (1, "absorbed")}
 """The models that are fitted to the data of each."""
 OPTIONS = {

@@ -22,9 +22,8 @@ def test_a_stopped_study_goes_on_and_a_broken_likelihood_stands_out(tmp_path):
         calibration.completed(path, 3, broken=True)
     calibration.draw_ranks(tmp_path / "ranks.png", calibration.ranks_of(lines))
     # Draws that take the noise for signal all fit better than the truth does.
-    assert (
-        calibration.simulate(0, broken=True, **SHORT)["ranks"]["χ²"] > 8 / 9 > first["ranks"]["χ²"]
-    )
+    right = calibration.ranks_of(lines)["χ²"]
+    assert calibration.simulate(0, broken=True, **SHORT)["ranks"]["χ²"] > 8 / 9 > right.min()
 
 
 def test_the_verdict_tells_narrow_and_biased_posteriors_from_right_ones():

@@ -126,6 +126,7 @@ def hasty(monkeypatch):
     monkeypatch.setattr(parametric, "ROUNDS", ((2, 0.0),))
     for name in "DOUBLINGS", "MAX_STRIDE":
         monkeypatch.setattr(kernel, name, 1)
+    monkeypatch.setattr(chain, "_STEP_LIMITS", (1e-6, 0.03))  # So short a warm-up overshoots.
     monkeypatch.setattr(control, "Recording", Mock(side_effect=control.TooLarge))
 
 

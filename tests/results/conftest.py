@@ -50,6 +50,7 @@ def sampled(tmp_path_factory, client):
         write_uvfits(path, observed(frequency))
     sky = {"fov": "6.4mas,4.8mas", "pixels": (16, 12), "noise": 0.05, "gain_prior": {"BR": 0.3}}
     sampler = {"chains": CHAINS, "warmup": 20, "draws": DRAWS, "seed": 3}
+    sky["centring"] = "core"  # A pinned run has no centring to test.
     image(files, folder / "run.zarr", **sky, **sampler, scheduler=client, progress=False)
     return folder / "run.zarr"
 

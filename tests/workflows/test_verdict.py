@@ -93,9 +93,9 @@ def test_a_station_whose_errors_do_not_close(tmp_path):
 
 
 def test_a_band_whose_scale_is_far_off(copy):
-    scales = copy.read_all("posterior/flux_scale") * [1, 1.4]
+    scales = np.ones_like(copy.read_all("posterior/flux_scale")) * [1, 1.4]
     write_draws(copy, range(3), 0, {"posterior/flux_scale": scales})
-    assert any("10 GHz are 1.4" in each for each in summarise(copy.place.address).warnings)
+    assert any("10 GHz are 1.40" in each for each in summarise(copy.place.address).warnings)
 
 
 def test_a_chain_with_a_mirrored_jet_is_in_another_mode(copy):
