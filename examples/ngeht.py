@@ -13,7 +13,9 @@ def study(experiment):
     truths = [ring_and_jet.sky(each) for each in (86e9, 230e9)]
     schedule = Schedule(scan_every=(3 if experiment.quick else 1.5) * 3600.0)
     bands = [ring_and_jet.observed("ngEHT", t, schedule, **known_sky.GAIN_ERRORS) for t in truths]
-    views = ring_and_jet.image(experiment, bands, truths, pixel=6, beam=20)
+    # The source fills the field, so unless it is pinned it drifts for thousands of draws.
+    centring = "centroid" if experiment.quick else "pin"
+    views = ring_and_jet.image(experiment, bands, truths, pixel=6, beam=20, centring=centring)
     ring, jet = ring_and_jet.regions(views)
     text = "Joint imaging gives the 86 GHz image better than that band alone"
     known_sky.claim_better_image(experiment, "image", text, views, 0, ring | jet)

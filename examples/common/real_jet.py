@@ -4,6 +4,7 @@ import numpy as np
 
 from chibi_fn import read_uvfits
 from chibi_fn.analysis.comparison import SAME_IMAGE, nxcorr
+from chibi_fn.images.text import angle_text
 from chibi_fn.model.posterior import beam as resolution
 from examples.common.pictures import views_picture
 from examples.common.views import joint_views, separate_views
@@ -19,10 +20,17 @@ def compare(experiment, pattern, options, **of_joint):
     beam = resolution(joint.run.observed[0][:1])
     views = {"Joint": joint_views(joint, beam)}
     if experiment.separate:
+        # Alone, the highest band would get too small a field to show the jet's α.
+        options = field_of(joint.run.grid) | options
         low = experiment.image("lowest band", files[0], **options)
         high = experiment.image("highest band", files[-1], **options)
         views["Separate"] = separate_views(low, high, joint, beam)
     return views, *_core_and_jet(views["Joint"], beam)
+
+
+def field_of(grid):
+    pairs = {"fov": (grid.nx * grid.dx, grid.ny * grid.dy), "centre": (grid.x0, grid.y0)}
+    return {name: ",".join(map(angle_text, pair)) for name, pair in pairs.items()}
 
 
 def _core_and_jet(views, beam):
