@@ -31,12 +31,12 @@ def with_centring(
 
 def _centring(spec: ModelSpec, survey: Survey, notes: list[str]) -> str:
     # A template or shared delays say something of the position, so a pin would strain them.
-    is_free = not (spec.template or spec.phase_transfer) and survey.found_source
-    if is_free and _is_within(spec, survey):
+    is_free = not (spec.template or spec.phase_transfer)
+    if is_free and survey.is_sure and _is_within(spec, survey):
         if survey.centre.is_core:
             notes.append("centring pin: the trial's core has no rival, so it is held in place")
             return "pin"
-        if survey.is_sure and survey.has_compact_peak:
+        if survey.has_compact_peak:
             notes.append("centring pin: the trial's brightest knot is held from the start")
             return "pin"
     if survey.centre.is_core:
