@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.vida_cases import GRID, RING, noisy_rings
 from chibi_fn.backend import get_backend, to_host
 from chibi_fn.images.grid import FWHM_PER_SIGMA, UAS
-from chibi_fn.io.fits_image import write_image
+from chibi_fn.io.fits_maps import write_image
 from chibi_fn.io.stack import fill_stack
 from chibi_fn.vida.fit import fit_template
 

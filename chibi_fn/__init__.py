@@ -67,7 +67,7 @@ _PUBLIC = {
     "named_template": "images.catalogue",
     "render": "images.template",
     "read_image": "io.fits_image",
-    "write_image": "io.fits_image",
+    "write_image": "io.fits_maps",
     "open_stack": "io.stack",
     "write_stack": "io.stack",
     "stack_images": "workflows.stacking",

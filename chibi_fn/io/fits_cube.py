@@ -9,7 +9,7 @@ from astropy.io import fits
 
 from chibi_fn.backend import HostArray
 from chibi_fn.images.grid import Grid
-from chibi_fn.io.fits_image import image_header
+from chibi_fn.io.fits_maps import image_header
 
 _TABLE = "WCS-TAB"
 

@@ -19,7 +19,7 @@ from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.sky_image import FLUX_UNIT
 from chibi_fn.io.fits_cube import write_cube
-from chibi_fn.io.fits_image import write_image
+from chibi_fn.io.fits_maps import write_image
 from chibi_fn.io.places import Place
 from chibi_fn.io.table import table_csv
 from chibi_fn.io.units import Quantity

@@ -14,7 +14,8 @@ from chibi_fn.data.observation import Observation
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.sky_image import SkyImage
 from chibi_fn.io import units
-from chibi_fn.io.fits_image import Orientation, write_image
+from chibi_fn.io.fits_image import Orientation
+from chibi_fn.io.fits_maps import write_image
 from chibi_fn.io.units import Quantity
 from chibi_fn.io.uvfits import read_uvfits, write_uvfits
 from chibi_fn.model.spec import ModelSpec

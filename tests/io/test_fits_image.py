@@ -8,7 +8,8 @@ from astropy.wcs import WCS
 
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import UAS, Grid
-from chibi_fn.io.fits_image import read_image, write_image
+from chibi_fn.io.fits_image import read_image
+from chibi_fn.io.fits_maps import write_image
 
 RA, DEC = 187.7, 12.4
 MAS_IN_DEGREES = 1 / 3.6e6
