@@ -12,7 +12,7 @@ from chibi_fn.data.validation import checked_columns
 SECONDS_PER_DAY = 86400.0
 _ROW_FIELDS = (
     *("u", "v", "w", "visibility", "sigma"),
-    *("time", "frequency", "station1", "station2", "scan"),
+    *("time", "frequency", "station1", "station2", "scan", "bandwidth", "integration"),
 )
 
 
@@ -47,10 +47,12 @@ class Observation:
     """Wavelengths, towards the source. Imaging needs neither this nor the fields below."""
     positions: HostArray | None = None
     """Earth-centred x, y, z of each station, in metres; zeros for one in orbit."""
-    bandwidth: float = 0.0
-    """Hz, of one channel; 0 where unknown."""
-    integration: float = 0.0
-    """Seconds, of one row; 0 where unknown."""
+    bandwidth: HostArray | float = 0.0
+    """Hz of spectrum that went into each row, or into every row; 0 where unknown."""
+    integration: HostArray | float = 0.0
+    """Seconds of data that went into each row, or into every row; 0 where unknown."""
+    remarks: tuple[str, ...] = ()
+    """What its user should know of the file that it came from, in sentences that name the file."""
 
     @classmethod
     def from_arrays(
@@ -111,7 +113,7 @@ class Observation:
     def take(self, rows: HostArray) -> "Observation":
         """The rows that a mask or an index array picks, without the stations left unused."""
         columns = {name: getattr(self, name) for name in _ROW_FIELDS}
-        picked: Any = {name: each[rows] for name, each in columns.items() if each is not None}
+        picked: Any = {name: each[rows] for name, each in columns.items() if np.ndim(each)}
         return replace(self, **picked).with_sorted_stations()
 
     def with_sorted_stations(self) -> "Observation":

@@ -15,6 +15,7 @@ from chibi_fn.data.observation import Observation
 from chibi_fn.data.selection import require_stations
 from chibi_fn.errors import ChibiError
 from chibi_fn.io.run.description import Description, SamplerSettings
+from chibi_fn.io.run.observed import band_facts
 from chibi_fn.model.spec import ModelSpec
 from chibi_fn.workflows import preparation
 from chibi_fn.workflows.defaults.centring import with_centring
@@ -76,7 +77,7 @@ def make_plan(
         sampler=sampler,
         draws=options.draws or FIRST_DRAWS,
         until_converged=options.draws is None,
-        bands=[_facts(band) for band in bands],
+        bands=[band_facts(band) for band in bands],
         options={name: _plain(value) for name, value in chosen.items()},
         defaults=notes,
         inputs=files,
@@ -95,14 +96,6 @@ def _check_size(bands: Sequence[Observation], model: ModelSpec, sampler: Sampler
     ):
         if count > limit:
             raise ChibiError(f"{what} is {count:,}, over the limit of {limit:,}: {remedy}")
-
-
-def _facts(band: Observation) -> dict[str, Any]:
-    place = {"source": band.source, "ra": float(band.ra), "dec": float(band.dec)}
-    positions = None if band.positions is None else band.positions.tolist()
-    array = {"stations": list(band.stations), "positions": positions}
-    widths = {"bandwidth": float(band.bandwidth), "integration": float(band.integration)}
-    return {"frequency": band.band_frequency, **array, **widths, **place}
 
 
 def _plain(value: Any) -> Any:

@@ -18,12 +18,12 @@ from chibi_fn.images.grid import UAS
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.checkpoints import Checkpoints
 from chibi_fn.io.run.description import Description
+from chibi_fn.io.run.observed import band_columns
 from chibi_fn.model.gain_layout import gain_sites
 from chibi_fn.model.hyperpriors import scalars_of
 from chibi_fn.model.spec import ModelSpec
 from chibi_fn.sampling.nuts import Report
 
-OBSERVED = ("u", "v", "sigma", "time", "frequency", "station1", "station2")
 ROOT = "zarr.json"
 MEAN_IMAGE = "constant_data/mean_image"
 _DIMENSIONS = ("chain", "draw", "x", "y", "term", "map", "band", "gain")
@@ -157,16 +157,7 @@ def _coordinates(description: Description, bands: Sequence[Observation]) -> dict
 
 
 def _add_observed(group: Any, bands: Sequence[Observation], segments: Sequence[HostArray]) -> None:
-    visibility = np.concatenate([band.visibility for band in bands])
-    columns = {
-        **{name: np.concatenate([getattr(band, name) for band in bands]) for name in OBSERVED},
-        "w": np.concatenate([0 * b.u if b.w is None else np.nan_to_num(b.w) for b in bands]),
-        "real": visibility.real,
-        "imag": visibility.imag,
-        "band": np.repeat(np.arange(len(bands)), [len(band) for band in bands]),
-        "segment": np.concatenate(segments),
-    }
-    for name, values in columns.items():
+    for name, values in band_columns(bands, segments).items():
         _add_list(group, name, values, "visibility")
 
 

@@ -19,7 +19,8 @@ from chibi_fn.io.places import Place
 from chibi_fn.io.run.checkpoints import Checkpoints
 from chibi_fn.io.run.chunks import is_plain, read_draws
 from chibi_fn.io.run.description import FORMAT, SAMPLER_VERSION, VERSION, Description
-from chibi_fn.io.run.layout import MEAN_IMAGE, OBSERVED, ROOT, drawn_arrays
+from chibi_fn.io.run.layout import MEAN_IMAGE, ROOT, drawn_arrays
+from chibi_fn.io.run.observed import stored_bands
 from chibi_fn.model.hyperpriors import scalars_of
 from chibi_fn.model.template_image import IMAGE
 
@@ -161,28 +162,9 @@ class Run:
         return self._data("held_out_data", bands)
 
     def _data(
-        self, group: str, band_facts: list[dict[str, Any]]
+        self, group: str, facts: list[dict[str, Any]]
     ) -> tuple[list[Observation], list[HostArray]]:
-        names = [*OBSERVED, "w", "real", "imag", "band", "segment"]
-        column = {name: self._checked(f"{group}/{name}", slice(None)) for name in names}
-        bands, segments = [], []
-        for number, facts in enumerate(band_facts):
-            rows = column["band"] == number
-            own: dict[str, Any] = {name: values[rows] for name, values in column.items()}
-            bands.append(
-                Observation(
-                    **{name: own[name] for name in OBSERVED},
-                    visibility=own["real"] + 1j * own["imag"],
-                    stations=tuple(facts["stations"]),
-                    w=own["w"],
-                    positions=np.array(facts["positions"]) if facts.get("positions") else None,
-                    bandwidth=facts["bandwidth"],
-                    integration=facts["integration"],
-                    **{name: facts[name] for name in ("source", "ra", "dec")},
-                )
-            )
-            segments.append(own["segment"])
-        return bands, segments
+        return stored_bands(lambda name: self._checked(f"{group}/{name}", slice(None)), facts)
 
     def to_datatree(self) -> "xarray.DataTree":
         """For xarray and ArviZ: lazy, and cut to the finished draws."""

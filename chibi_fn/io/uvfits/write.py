@@ -67,7 +67,7 @@ def write_uvfits(
 def _units(rows: Observation, telescope: str) -> Any:
     layout = _layout(rows)
     day = math.floor(rows.time.min())
-    width = rows.bandwidth or 1.0
+    width = float(np.median(rows.bandwidth)) or 1.0
     tables = [
         _antenna_table(rows, layout, day, telescope),
         _frequency_table(layout.frequencies, width),
@@ -113,7 +113,7 @@ def _groups(rows: Observation, layout: _Layout) -> Any:
         *_antenna_parameters(rows, layout.first_row),
         ("DATE", day + MJD_ZERO),
         ("DATE", fraction),
-        ("INTTIM", np.full(len(day), rows.integration or 1.0)),
+        ("INTTIM", np.full(len(day), np.median(rows.integration) or 1.0)),
     ]
     names, values = zip(*parameters, strict=True)
     return fits.GroupData(data, bitpix=-32, parnames=list(names), pardata=list(values))
@@ -202,7 +202,7 @@ def _index_table(rows: Observation, layout: _Layout, day: int) -> Any:
     ones = np.ones(len(counts))
     columns = {
         "TIME": ("1E", (start + end) / 2),
-        "TIME INTERVAL": ("1E", end - start + (rows.integration or 1.0) / SECONDS_PER_DAY),
+        "TIME INTERVAL": ("1E", end - start + np.median(rows.integration) / SECONDS_PER_DAY),
         "SOURCE ID": ("1J", ones),
         "SUBARRAY": ("1J", ones),
         "FREQ ID": ("1J", ones),
