@@ -30,9 +30,22 @@ def header_number(header: Any, key: str, default: float) -> float:
         return default
 
 
+def header_text(header: Any, key: str) -> str:
+    try:
+        return str(header.get(key) or "").strip()
+    except fits.VerifyError:
+        return ""
+
+
+def matrix_card(header: Any, matrix: str, row: int, column: int) -> str:
+    """The keyword of an element of PC or CD: as in the standard, or in the drafts before it."""
+    forms = f"{row}_{column}", f"{row:02}_{column:02}", f"{row:03}{column:03}"
+    return matrix + next((form for form in forms if matrix + form in header), forms[0])
+
+
 def axis_name(header: Any, axis: int) -> str:
     """The axis's type without its projection, such as RA or FREQ."""
-    return str(header.get(f"CTYPE{axis}") or "").split("-")[0].strip().upper()
+    return header_text(header, f"CTYPE{axis}").split("-")[0].strip().upper()
 
 
 def sky_axes(header: Any) -> tuple[int, int]:
@@ -62,6 +75,11 @@ def north_up(plane: HostArray, header: Any, orientation: str | None) -> tuple[Ho
     return pixels, Grid(*pixels.shape[::-1], *map(float, (*size.diagonal(), *centre)))
 
 
+def pixel_area(header: Any) -> float:
+    """Of the file's own pixels, in steradians."""
+    return float(abs(np.linalg.det(_steps(header, sky_axes(header)))))
+
+
 def _geometry(header: Any, key: str, default: float) -> float:
     """A keyword that moves pixels: if it is there, it must be a number."""
     value = header_number(header, key, math.nan) if key in header else default
@@ -73,18 +91,36 @@ def _geometry(header: Any, key: str, default: float) -> float:
 def _steps(header: Any, axes: tuple[int, int]) -> HostArray:
     """Radians to the east and north (rows) for a step along each of the two axes (columns)."""
     scale = np.diag([_geometry(header, f"CDELT{axis}", 0.0) for axis in axes])
-    keys = [f"{row}_{column}" for row in axes for column in axes]
-    if any(f"PC{key}" in header for key in keys):
-        turn = [_geometry(header, f"PC{key}", float(key[0] == key[-1])) for key in keys]
-        steps = scale @ np.reshape(turn, (2, 2))
-    elif any(f"CD{key}" in header for key in keys):
-        steps = np.reshape([_geometry(header, f"CD{key}", 0.0) for key in keys], (2, 2))
-    else:
-        steps = _rotation(_geometry(header, f"CROTA{axes[1]}", 0.0)) @ scale
+    turn, angle = _matrix(header, "PC", axes, np.eye(2)), _aips_rotation(header, axes)
+    steps = _matrix(header, "CD", axes, np.zeros((2, 2))) if turn is None else scale @ turn
+    if steps is None:
+        steps = _rotation(angle) @ scale
+    elif angle % 180 and not (steps[0, 1] or steps[1, 0]):
+        raise ChibiError(
+            f"CROTA turns the image by {angle:g}°, but its PC or CD matrix does not: "
+            "remove the one that is wrong"
+        )
     steps = np.diag([_radians_per_unit(header, axis) for axis in axes]) @ steps
     if np.linalg.det(steps) == 0:
         raise ChibiError("has no pixel size (CDELT or CD)")
     return np.asarray(_rotation(180 - _geometry(header, "LONPOLE", 180.0)) @ steps)
+
+
+def _matrix(header: Any, name: str, axes: tuple[int, int], absent: HostArray) -> HostArray | None:
+    keys = [matrix_card(header, name, row, column) for row in axes for column in axes]
+    if not any(key in header for key in keys):
+        return None
+    elements = zip(keys, absent.flat, strict=True)
+    return np.reshape([_geometry(header, key, default) for key, default in elements], (2, 2))
+
+
+def _aips_rotation(header: Any, axes: tuple[int, int]) -> float:
+    """Degrees. The card of the declination axis holds them."""
+    other, own = (f"CROTA{axis}" for axis in axes)
+    angle = _geometry(header, own, header_number(header, "CROTA", 0.0))
+    if not angle and header_number(header, other, 0.0) % 360:
+        raise ChibiError(f"{other} turns the image, but {own} does not: make them agree")
+    return angle
 
 
 def _rotation(degrees: float) -> HostArray:
@@ -93,7 +129,7 @@ def _rotation(degrees: float) -> HostArray:
 
 
 def _radians_per_unit(header: Any, axis: int) -> float:
-    unit = str(header.get(f"CUNIT{axis}") or "").strip().lower()
+    unit = header_text(header, f"CUNIT{axis}").lower()
     if unit in ("", "deg", "degree", "degrees"):
         return math.radians(1)
     try:
