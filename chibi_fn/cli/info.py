@@ -8,8 +8,7 @@ from typing import Any
 import click
 
 from chibi_fn.cli import options
-from chibi_fn.errors import ChibiError
-from chibi_fn.io.dates import date_of
+from chibi_fn.io.dates import time_text
 
 
 @click.command()
@@ -30,7 +29,8 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     shortest, longest = facts["min_baseline_wavelengths"], facts["max_baseline_wavelengths"]
     rows = {
         "Sources": ", ".join(facts["sources"]),
-        "Time": f"{_date(facts['start_mjd'])} to {_date(facts['end_mjd'])}",
+        "Position": _positions(facts["bands"]),
+        "Time": f"{time_text(facts['start_mjd'])} to {time_text(facts['end_mjd'])}",
         "Stations": f"{len(facts['stations'])}: {' '.join(facts['stations'])}",
         "Visibilities": f"{facts['n_visibilities']:,}",
         "Baselines": f"{_scaled(shortest, 'lambda')} to {_scaled(longest, 'lambda')}",
@@ -44,6 +44,7 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     yield from (f"  {label:<14}{text}" for label, text in rows.items())
     choices = [key for key in ("source", "subarray", "setup") if len(facts[f"{key}s"]) > 1]
     yield from (f"  {'Band':<14}{_band(band, choices)}" for band in facts["bands"])
+    yield from (f"  {'Remark':<14}{remark}" for remark in facts["remarks"])
 
 
 def _band(band: dict[str, Any], choices: list[str]) -> str:
@@ -54,11 +55,20 @@ def _band(band: dict[str, Any], choices: list[str]) -> str:
     return "  ".join([text, *(f"--{key} {band[key]}" for key in choices)])
 
 
-def _date(mjd: float) -> str:
-    try:
-        return f"{date_of(mjd + 0.5 / 86400):%Y-%m-%d %H:%M:%S}"
-    except ChibiError:
-        return f"MJD {mjd:.5f}"
+def _positions(bands: list[dict[str, Any]]) -> str:
+    """Each source's phase centre, to about a microarcsecond."""
+    places = {
+        band["source"]: f"{_sexagesimal(band['ra_deg'] / 15, 7)} "
+        f"{'-' if band['dec_deg'] < 0 else '+'}{_sexagesimal(abs(band['dec_deg']), 6)} (J2000)"
+        for band in bands
+    }
+    texts = [f"{place}  {name}" if len(places) > 1 else place for name, place in places.items()]
+    return f"\n{'':16}".join(texts)
+
+
+def _sexagesimal(value: float, decimals: int) -> str:
+    seconds, fraction = divmod(round(value * 3600 * 10**decimals), 10**decimals)
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{fraction:0{decimals}}"
 
 
 def _scaled(value: float, unit: str, digits: int = 3) -> str:

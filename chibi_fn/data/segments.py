@@ -13,6 +13,9 @@ SCAN_GAP_RANGE = (55.0, 150.0)
 _SCAN_GAP_IN_SAMPLES = 2.5
 # Dates in single precision put the rows of one integration some milliseconds apart.
 _SAME_TIME = 0.05
+# The time of an average can be that of its data, and so off its middle.
+_OVERLAP_ALLOWED = 1.25
+_LONGEST_ROW = SECONDS_PER_DAY / 2
 
 
 def segment_index(observation: Observation, interval: float | None = None) -> HostArray:
@@ -42,6 +45,30 @@ def segment_bounds(time: HostArray, segment: HostArray) -> tuple[HostArray, Host
     np.minimum.at(first, segment, time)
     np.maximum.at(last, segment, time)
     return first, last
+
+
+def integration_times(
+    time: HostArray, first: HostArray, second: HostArray, stated: HostArray | float
+) -> HostArray:
+    """How long each row lasts, given its MJD and its two stations; 0 where that is unknown.
+
+    Programs that average often add up INTTIM over IFs and hands, or overflow it. Where the stated
+    time is missing, or would overlap the baseline's next row, the usual sampling within scans
+    stands for it. If most rows would overlap, it stands for all.
+    """
+    stated = np.broadcast_to(stated, len(time))
+    baseline = np.minimum(first, second) * (max(first.max(), second.max()) + 1)
+    baseline += np.maximum(first, second)
+    order = np.lexsort((time, baseline))
+    steps = np.diff(time[order]) * SECONDS_PER_DAY
+    is_step = (np.diff(baseline[order]) == 0) & (steps > _SAME_TIME)
+    early, late, steps = order[:-1][is_step], order[1:][is_step], steps[is_step]
+    overlaps = (stated[early] + stated[late]) / 2 > steps * _OVERLAP_ALLOWED + _SAME_TIME
+    is_credible = (stated > 0) & (stated < _LONGEST_ROW) & (2 * overlaps.sum() <= len(overlaps))
+    is_credible[early[overlaps]] = is_credible[late[overlaps]] = False
+    within_scans = steps[steps <= SCAN_GAP_RANGE[1]]
+    usual = round(float(np.median(within_scans)), 2) if len(within_scans) else 0.0
+    return np.where(is_credible, stated, usual)
 
 
 def _cadence(observation: Observation, stamps: HostArray, stamp_of_row: HostArray) -> float:

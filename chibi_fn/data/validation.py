@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from chibi_fn.backend import HostArray
+from chibi_fn.data.impossible import impossible_rows
 from chibi_fn.errors import ChibiError
 
 _LOWEST_FREQUENCY = 1e6
@@ -37,6 +38,10 @@ def checked_columns(
     }
     _require(columns["sigma"] > 0, "sigma must be positive")
     _require(columns["frequency"] >= _LOWEST_FREQUENCY, "frequency must be in Hz, 1e6 or more")
+    seconds = np.hypot(columns["u"], columns["v"]) / columns["frequency"]
+    rest = (columns[name] for name in ("visibility", "sigma", "time"))
+    for quantity, is_impossible in impossible_rows(seconds, *rest).items():
+        _require(~is_impossible, f"the {quantity} must be one that a measurement can have")
     return columns | _station_columns(station1, station2, rows)
 
 

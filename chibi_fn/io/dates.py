@@ -25,3 +25,11 @@ def mjd_of(value: str | datetime, name: str) -> float:
             f"{name} needs a date such as 2017-04-11 or 2017-04-11T03:30, not {value!r}"
         ) from error
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) / timedelta(days=1)
+
+
+def time_text(mjd: float) -> str:
+    """To the second, or as the number itself if that is no calendar date."""
+    try:
+        return f"{date_of(mjd + 0.5 / 86400):%Y-%m-%d %H:%M:%S}"
+    except ChibiError:
+        return f"MJD {mjd:.10g}"

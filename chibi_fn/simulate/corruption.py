@@ -91,7 +91,9 @@ def _fringe_ratio(observation: Observation, scan: HostArray, coherence: float | 
     power = np.bincount(cell, np.abs(observation.visibility / observation.sigma) ** 2)
     if coherence is not None:
         start, end = segment_bounds(observation.time, cell)
-        length = (end - start) * SECONDS_PER_DAY + observation.integration
+        row_length = np.zeros(len(power))
+        np.maximum.at(row_length, cell, observation.integration)
+        length = (end - start) * SECONDS_PER_DAY + row_length
         power *= coherence / np.maximum(length, coherence)
     ratio: HostArray = np.sqrt(power)[cell]
     return ratio

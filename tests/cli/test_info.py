@@ -27,3 +27,13 @@ def test_a_bad_file_gives_one_line_and_no_data(chibi, tmp_path):
     result = chibi("info", File().write(tmp_path / "good"), tmp_path / "empty", "--json")
     assert (result.exit_code, result.stdout) == (1, "")
     assert result.stderr == f"Error: {tmp_path / 'empty'}: the file is empty\n"
+
+
+def test_text_gives_each_source_s_position(chibi, tmp_path):
+    file = File(cards={"CRVAL6": 187.7059307575, "CRVAL7": -0.99999999999})
+    text = chibi("info", file.write(tmp_path / "one")).stdout
+    assert "Position      12:30:49.4233818 -01:00:00.000000 (J2000)\n" in text
+    file = File(tables=[antennas(), sources(["3C84", "M87"])])
+    file.set("", ("SOURCE", np.repeat([1, 2], 3)))
+    text = chibi("info", file.write(tmp_path / "two")).stdout
+    assert "01:20:00.0000000 -05:00:00.000000 (J2000)  M87" in text

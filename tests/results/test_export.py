@@ -136,6 +136,7 @@ def test_self_calibration_takes_known_gains_out(known, rewritten, tmp_path):
     np.testing.assert_allclose(found.sigma * np.abs(product), band.sigma, rtol=1e-5)
     np.testing.assert_allclose(found.positions, band.positions)
     np.testing.assert_allclose(found.w, band.w, rtol=1e-5)
+    assert (found.integration, found.bandwidth) == (60, 512e6)
 
 
 def test_the_self_calibrated_data_fit_the_exported_image(folder):

@@ -23,18 +23,19 @@ def describe_uvfits(path: FilePath) -> dict[str, Any]:
         "file": str(path),
         **_facts([part.observation for part in parts]),
         "n_flagged_by_table": contents.flagged_by_table,
-        "sources": sorted({part.source for part in parts}),
-        "subarrays": sorted({part.subarray for part in parts}),
-        "setups": sorted({part.setup for part in parts}),
+        "sources": sorted({part.choice.source for part in parts}),
+        "subarrays": sorted({part.choice.subarray for part in parts}),
+        "setups": sorted({part.choice.setup for part in parts}),
+        "remarks": list(dict.fromkeys(each for part in parts for each in part.observation.remarks)),
         "bands": [_band(part, band) for part in parts for band in split_bands(part, "auto")],
     }
 
 
 def _band(part: Part, band: Observation) -> dict[str, Any]:
     return {
-        "source": part.source,
-        "subarray": part.subarray,
-        "setup": part.setup,
+        "source": part.choice.source,
+        "subarray": part.choice.subarray,
+        "setup": part.choice.setup,
         "ra_deg": math.degrees(band.ra) % 360,
         "dec_deg": math.degrees(band.dec),
         "frequency_hz": band.band_frequency,

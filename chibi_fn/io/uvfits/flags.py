@@ -8,6 +8,7 @@ from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
 from chibi_fn.io.dates import mjd_of
 from chibi_fn.io.uvfits.groups import Groups
+from chibi_fn.io.uvfits.hands import LL, YY, Hands
 from chibi_fn.io.uvfits.opening import card
 from chibi_fn.io.uvfits.tables import column, tables_named
 
@@ -16,7 +17,7 @@ _COLUMNS = ("SOURCE", "SUBARRAY", "FREQ ID", "ANTS", "TIME RANGE", "IFS", "CHANS
 _TIME_SLACK = 3e-7
 
 
-def flagged_hands(units: Any, groups: Groups) -> dict[int, tuple[HostArray, HostArray]] | None:
+def flagged_hands(units: Any, groups: Groups) -> Hands | None:
     """`groups.hands` after the newest flag table, or None if there is no such table."""
     if not (tables := tables_named(units, "FG")):
         return None
@@ -32,7 +33,7 @@ def flagged_hands(units: Any, groups: Groups) -> dict[int, tuple[HostArray, Host
         rows = rows[_matches(groups, rows, source, subarray, setup, antennas)]
         for code, weight in weights.items():
             # The bits are RR, LL, RL, LR or XX, YY, XY, YX, and Stokes I takes the first.
-            if hands[code in (-2, -6)]:
+            if hands[code in (LL, YY)]:
                 weight[rows, _span(*ifs), _span(*channels)] = 0.0
     return {code: (groups.hands[code][0], weight) for code, weight in weights.items()}
 
@@ -60,7 +61,7 @@ def _reference_day(units: Any, groups: Groups) -> int:
     """The MJD from which the table counts its days."""
     stated = [card(each.header, "RDATE") for each in tables_named(units, "AN").values()]
     for text in (card(groups.header, "DATE-OBS"), *stated):
-        if (day := _mjd(str(text))) is not None and -1 < np.nanmin(groups.time) - day < 100:
+        if (day := _mjd(str(text))) is not None and -1 < np.nanmedian(groups.time) - day < 100:
             return day
     raise ChibiError(
         "the flag table (AIPS FG) counts days from DATE-OBS, which the data contradict"

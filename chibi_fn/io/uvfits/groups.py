@@ -1,5 +1,6 @@
 """The random groups: each row's parameters, and its Stokes I per IF and channel."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,16 +9,18 @@ import numpy as np
 from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
 from chibi_fn.io.dates import MJD_ZERO
+from chibi_fn.io.uvfits.hands import LL, RR, STOKES_I, XX, YY, Hands
 from chibi_fn.io.uvfits.opening import card
 
-_STOKES_I = 1
-_PARALLEL_HANDS = (-1, -2, -5, -6)
-"""RR, LL, XX and YY."""
 _HAND_NAMES = {2: "Q", 3: "U", 4: "V", -3: "RL", -4: "LR", -7: "XY", -8: "YX"}
 _DATA_AXES = ("IF", "FREQ", "STOKES", "COMPLEX")
 # Writers gain precision by splitting these over two parameters, which add up.
 _SUMMED = {"UU", "VV", "WW", "DATE"}
 _WIDE_BASELINE = 65536
+_IN_WAVELENGTHS = re.compile(r"(UU|VV|WW)-L")
+_WEIGHT_SCALE = re.compile(
+    rb"HISTORY +AIPS +WTSCAL[ =]+([-+]?(?:\d+\.?\d*|\.\d+)(?:[EDed][-+]?\d+)?)"
+)
 _NUMBER_TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 
 
@@ -43,23 +46,24 @@ class Groups:
     header: Any
     axes: dict[str, Axis]
     uvw: tuple[HostArray, ...]
-    """Seconds."""
+    """Seconds, if the header is right."""
     time: HostArray
+    integration: HostArray
+    """Seconds, as stated; 0 where that is not."""
     antenna1: HostArray
     antenna2: HostArray
     subarray: HostArray
     source: HostArray
     has_source_numbers: bool
     setup: HostArray
-    hands: dict[int, tuple[HostArray, HostArray]]
-    """Visibility and weight [row, IF, channel] by Stokes code, both zero where flagged."""
+    hands: Hands
 
 
 def read_groups(unit: Any) -> Groups:
     header, stored = unit.header, _stored_numbers(unit)
     parameter_fields, data_field = np.split(stored, [header["PCOUNT"]], axis=1)
-    parameters = _parameters(header, list(parameter_fields.T))
     axes = _axes(header)
+    parameters = _parameters(header, list(parameter_fields.T), axes["FREQ"].reference)
     antenna1, antenna2, subarray = _antennas(parameters)
     ones = np.ones(len(stored))
     return Groups(
@@ -67,13 +71,14 @@ def read_groups(unit: Any) -> Groups:
         axes,
         (parameters["UU"], parameters["VV"], parameters.get("WW", 0 * ones)),
         parameters["DATE"] - MJD_ZERO,
+        parameters.get("INTTIM", 0 * ones),
         antenna1,
         antenna2,
         subarray,
         _whole(parameters.get("SOURCE", ones)).clip(min=1),
         "SOURCE" in parameters,
         _whole(parameters.get("FREQSEL", ones)).clip(min=1),
-        _hands(_arranged(data_field, axes, header), axes["STOKES"], header, parameters),
+        _hands(_arranged(data_field, axes, header), axes["STOKES"], unit, parameters),
     )
 
 
@@ -85,12 +90,16 @@ def _stored_numbers(unit: Any) -> HostArray:
     return numbers.reshape(unit.header["GCOUNT"], -1)
 
 
-def stokes_i(hands: dict[int, tuple[HostArray, HostArray]]) -> tuple[HostArray, HostArray]:
-    """The weighted mean of the hands, and its weight."""
-    total: Any = sum(weight for _, weight in hands.values())
-    weighted: Any = sum(visibility * weight for visibility, weight in hands.values())
-    weighted /= np.where(total > 0, total, 1.0)
-    return weighted, total
+def _weight_scale(unit: Any) -> float:
+    """The factor on the weights, sign and all, that AIPS and Difmap keep in the history.
+
+    Old lines stay there, so the last one holds. Astropy would be slow to parse thousands.
+    """
+    place = unit.fileinfo()
+    place["file"].seek(place["hdrLoc"])
+    cards = place["file"].read(place["datLoc"] - place["hdrLoc"])
+    stated = [each[1] for each in _WEIGHT_SCALE.finditer(cards) if each.start() % 80 == 0]
+    return (float(stated[-1].upper().replace(b"D", b"E")) if stated else 0.0) or 1.0
 
 
 def _base_name(text: Any) -> str:
@@ -98,12 +107,14 @@ def _base_name(text: Any) -> str:
     return str(text).strip().upper().lstrip("_").split("-")[0]
 
 
-def _parameters(header: Any, fields: list[HostArray]) -> dict[str, HostArray]:
+def _parameters(header: Any, fields: list[HostArray], frequency: float) -> dict[str, HostArray]:
     found: dict[str, HostArray] = {}
     for number, field in enumerate(fields, 1):
         name = _base_name(card(header, f"PTYPE{number}"))
         scale = float(card(header, f"PSCAL{number}", 1.0))
         values = field.astype(float) * scale + float(card(header, f"PZERO{number}", 0.0))
+        if _IN_WAVELENGTHS.match(str(card(header, f"PTYPE{number}")).strip().upper()):
+            values /= frequency
         if name in found and name in _SUMMED:
             found[name] += values
         found.setdefault(name, values)
@@ -165,16 +176,15 @@ def _antennas(parameters: dict[str, HostArray]) -> tuple[HostArray, HostArray, H
     return first, second, fraction + 1
 
 
-def _hands(
-    data: HostArray, stokes: Axis, header: Any, parameters: dict[str, HostArray]
-) -> dict[int, tuple[HostArray, HostArray]]:
+def _hands(data: HostArray, stokes: Axis, unit: Any, parameters: dict[str, HostArray]) -> Hands:
     codes = _whole(stokes.reference + stokes.step * stokes.offsets).tolist()
-    wanted = [code for code in codes if code == _STOKES_I] or set(codes) & set(_PARALLEL_HANDS)
+    wanted = set(codes) & {STOKES_I} or set(codes) & {RR, LL, XX, YY}
     if not wanted:
         held = ", ".join(_HAND_NAMES.get(code, str(code)) for code in codes)
         raise ChibiError(f"no Stokes I or parallel hands (RR, LL, XX, YY): the file has {held}")
+    scale = _weight_scale(unit)
     return {
-        code: _hand(_physical(data[..., codes.index(code), :], header), parameters)
+        code: _hand(_physical(data[..., codes.index(code), :], unit.header), parameters, scale)
         for code in sorted(wanted)
     }
 
@@ -188,10 +198,12 @@ def _physical(stored: HostArray, header: Any) -> HostArray:
     return values
 
 
-def _hand(values: HostArray, parameters: dict[str, HostArray]) -> tuple[HostArray, HostArray]:
+def _hand(
+    values: HostArray, parameters: dict[str, HostArray], weight_scale: float
+) -> tuple[HostArray, HostArray]:
     visibility = values[..., :2].view(complex)[..., 0]
     if values.shape[-1] == 3:
-        weight = values[..., 2]
+        weight = values[..., 2] * weight_scale
     else:
         # Compressed data keep one weight and one scale per row.
         ones = np.ones(len(values))

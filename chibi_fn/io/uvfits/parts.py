@@ -1,39 +1,46 @@
 """A file's usable data, split by source, subarray and frequency set-up."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from chibi_fn.backend import HostArray
 from chibi_fn.data.bands import rows_by_label
+from chibi_fn.data.impossible import LONGEST_BASELINE, impossible_rows
 from chibi_fn.data.observation import Observation
+from chibi_fn.data.segments import integration_times
 from chibi_fn.errors import ChibiError
+from chibi_fn.io.dates import time_text
+from chibi_fn.io.uvfits.antennas import Antennas, read_antennas
+from chibi_fn.io.uvfits.baselines import TOLERANCE, Track, factor_to_seconds
+from chibi_fn.io.uvfits.calibration import calibration_remarks
+from chibi_fn.io.uvfits.equinox import to_j2000
 from chibi_fn.io.uvfits.flags import flagged_hands
-from chibi_fn.io.uvfits.groups import Groups, read_groups, stokes_i
+from chibi_fn.io.uvfits.groups import Groups, read_groups
+from chibi_fn.io.uvfits.hands import StokesI, require_one_kind_of_feed, stokes_i
 from chibi_fn.io.uvfits.opening import FilePath, open_uvfits
-from chibi_fn.io.uvfits.tables import (
-    Source,
-    read_antennas,
-    read_frequencies,
-    read_scans,
-    read_sources,
-)
+from chibi_fn.io.uvfits.tables import Source, read_frequencies, read_scans, read_sources
+
+
+class Choice(NamedTuple):
+    """One source, subarray and set-up."""
+
+    source: str
+    source_number: int
+    subarray: int
+    setup: int
 
 
 @dataclass(frozen=True)
 class Part:
-    """All IFs of one source, subarray and set-up, with a row per Stokes I cell."""
+    """All IFs of one choice, with a row per Stokes I cell."""
 
-    source_number: int
-    subarray: int
-    setup: int
+    choice: Choice
     observation: Observation
     if_index: HostArray
-
-    @property
-    def source(self) -> str:
-        return self.observation.source
 
 
 @dataclass(frozen=True)
@@ -43,70 +50,144 @@ class Contents:
     """Cells with a usable weight that the flag table removes."""
 
 
-def read_contents(path: FilePath, *, apply_flag_table: bool) -> Contents:
+def read_contents(
+    path: FilePath,
+    *,
+    apply_flag_table: bool,
+    choose: Callable[[list[Choice]], list[Choice]] = list,
+) -> Contents:
+    """The parts that `choose` picks. A fault in any other does no harm."""
     with open_uvfits(path) as units:
         groups = read_groups(units[0])
-        is_placed = np.isfinite(groups.uvw[0] + groups.uvw[1] + groups.time)
-        is_cross = (is_placed & (groups.antenna1 != groups.antenna2))[:, None, None]
-        visibility, weight = stokes_i(groups.hands)
-        is_usable, removed = is_cross & (weight > 0), 0
+        data = kept = _cross_correlations(groups)
         if (hands := flagged_hands(units, groups)) is not None:
-            flagged = stokes_i(hands)
-            removed = int(np.count_nonzero(is_usable & (flagged[1] == 0)))
-            if apply_flag_table:
-                visibility, weight = flagged
-        return Contents(_parts(units, groups, visibility, weight * is_cross), removed)
+            kept = _cross_correlations(replace(groups, hands=hands))
+        removed = int(np.count_nonzero(data.weight) - np.count_nonzero(kept.weight))
+        data = kept if apply_flag_table else data
+        sources = read_sources(units, groups)
+        rows = _rows_by_choice(groups, data.weight, sources)
+        remarks = [*calibration_remarks(units), *kept.remarks]
+        parts = []
+        for choice in choose(list(rows)):
+            part = _part(units, groups, choice, rows[choice], sources, data, kept.weight)
+            named = (f"{Path(path).name}: {each}" for each in (*remarks, *part.observation.remarks))
+            parts.append(replace(part, observation=replace(part.observation, remarks=tuple(named))))
+        return Contents(parts, removed)
 
 
-def _parts(units: Any, groups: Groups, visibility: HostArray, weight: HostArray) -> list[Part]:
+def _cross_correlations(groups: Groups) -> StokesI:
+    is_placed = np.isfinite(groups.uvw[0] + groups.uvw[1] + groups.time)
+    is_cross = (is_placed & (groups.antenna1 != groups.antenna2))[:, None, None]
+    data = stokes_i(groups.hands)
+    return data._replace(weight=np.where(is_cross, data.weight, 0.0))
+
+
+def _rows_by_choice(
+    groups: Groups, weight: HostArray, sources: dict[int, Source]
+) -> dict[Choice, HostArray]:
     rows = np.flatnonzero(weight.any(axis=(1, 2)))
     if not len(rows):
         raise ChibiError("no usable Stokes I data: all are flagged, or are autocorrelations")
-    keys = [each[rows] for each in (groups.source, groups.subarray, groups.setup)]
-    label = np.ravel_multi_index(keys, [each.max() + 1 for each in keys])
-    sources, scans = read_sources(units, groups), read_scans(units, len(weight))
-    return [
-        _part(units, groups, own, sources[groups.source[own[0]]], scans, visibility, weight)
-        for own in (rows[each] for each in rows_by_label(label))
-    ]
+    keys = np.stack([each[rows] for each in (groups.source, groups.subarray, groups.setup)])
+    label = np.ravel_multi_index(tuple(keys), keys.max(axis=1) + 1)
+    return {
+        Choice(sources[keys[0, own[0]]].name, *keys[:, own[0]].tolist()): rows[own]
+        for own in rows_by_label(label)
+    }
 
 
 def _part(
     units: Any,
     groups: Groups,
+    choice: Choice,
     rows: HostArray,
-    source: Source,
-    scans: HostArray | None,
-    visibility: HostArray,
-    weight: HostArray,
+    sources: dict[int, Source],
+    data: StokesI,
+    weight_after_flags: HostArray,
 ) -> Part:
-    number, subarray, setup = (
-        int(each[rows[0]]) for each in (groups.source, groups.subarray, groups.setup)
-    )
-    frequencies, bandwidth = read_frequencies(units, groups, setup, source)
-    pairs = np.stack([groups.antenna1[rows], groups.antenna2[rows]])
-    antennas = read_antennas(units, subarray, pairs)
-    own_row, if_index, channel = np.nonzero(weight[rows])
+    source = sources[choice.source_number]
+    frequencies, widths = read_frequencies(units, groups, choice.setup, source)
+    own_row, if_index, channel = np.nonzero(data.weight[rows])
     row, frequency = rows[own_row], frequencies[if_index, channel]
     if not (frequency > 0).all():
         raise ChibiError(f"a frequency is {frequency.min():g} Hz: check the FREQ axis")
-    u, v, w = (seconds[row] * frequency for seconds in groups.uvw)
+    ra, dec, north = to_j2000(source.ra, source.dec, source.equinox)
+    antennas, uvw, remarks = _geometry(units, groups, choice, rows, source.dec, frequency[0])
+    is_kept = weight_after_flags[rows].any(axis=(1, 2))
+    used = np.union1d(antennas.first[is_kept], antennas.second[is_kept])
+    require_one_kind_of_feed(groups.hands, {antennas.names[n]: antennas.feeds[n] for n in used})
+    turned = (uvw[1] + 1j * uvw[0]) * np.exp(1j * north)
+    u, v, w = (seconds[own_row] * frequency for seconds in (turned.imag, turned.real, uvw[2]))
+    scans = read_scans(units, len(groups.time))
+    lengths = integration_times(
+        groups.time[rows], antennas.first, antennas.second, groups.integration[rows]
+    )
     observation = Observation(
         u=u,
         v=v,
         w=w,
-        visibility=visibility[row, if_index, channel],
-        sigma=1 / np.sqrt(weight[row, if_index, channel]),
+        visibility=data.visibility[row, if_index, channel],
+        sigma=1 / np.sqrt(data.weight[row, if_index, channel]),
         time=groups.time[row],
         frequency=frequency,
         station1=antennas.first[own_row],
         station2=antennas.second[own_row],
         stations=antennas.names,
         source=source.name,
-        ra=source.ra,
-        dec=source.dec,
+        ra=ra,
+        dec=dec,
         scan=None if scans is None else scans[row],
         positions=antennas.positions,
-        bandwidth=bandwidth,
+        bandwidth=widths[if_index] if np.ptp(widths) else float(widths[0]),
+        integration=lengths[own_row] if np.ptp(lengths) else float(lengths[0]),
+        remarks=tuple(remarks),
     )
-    return Part(number, subarray, setup, observation.with_sorted_stations(), if_index)
+    part = Part(choice, observation.with_sorted_stations(), if_index)
+    return _without_impossible_rows(part, np.abs(turned)[own_row])
+
+
+def _geometry(
+    units: Any, groups: Groups, choice: Choice, rows: HostArray, dec: float, frequency: float
+) -> tuple[Antennas, HostArray, list[str]]:
+    """The rows' antennas, their `[3, row]` u, v and w in seconds, and what had to be set right."""
+    uvw = np.stack([each[rows] for each in groups.uvw])
+    pairs = np.stack([groups.antenna1, groups.antenna2])
+    track = Track(uvw[:2], groups.time[rows], pairs[:, rows], dec)
+    cited = np.unique(pairs[:, groups.subarray == choice.subarray])
+    antennas = read_antennas(units, choice.subarray, track, cited)
+    reference = groups.axes["FREQ"].reference or frequency
+    factor = factor_to_seconds(track.sample(), antennas.match, reference)
+    uvw *= factor
+    uvw[2, ~(np.abs(uvw[2]) < LONGEST_BASELINE)] = 0.0
+    remarks = []
+    if antennas.shift:
+        remarks.append(
+            "its antenna table and its rows count from different numbers, and are matched"
+        )
+    if factor != 1:
+        unit = "wavelengths" if factor < 1 else "seconds"
+        remarks.append(f"u and v are stored in {unit}, which its header mistakes, and are read so")
+    if abs((scale := antennas.match.scale * factor) - 1) > TOLERANCE:
+        remarks.append(f"u and v are {scale:.3g} times what the stations' positions give")
+    return antennas, uvw, remarks
+
+
+def _without_impossible_rows(part: Part, seconds: HostArray) -> Part:
+    whole = part.observation
+    masks = impossible_rows(seconds, whole.visibility, whole.sigma, whole.time)
+    if not masks:
+        return part
+    remarks = []
+    for quantity, rows in masks.items():
+        first, count = rows.argmax(), np.count_nonzero(rows)
+        names = (whole.stations[each[first]] for each in (whole.station1, whole.station2))
+        which = "1 visibility is" if count == 1 else f"{count:,} visibilities are"
+        remarks.append(
+            f"{which} left out for an impossible {quantity}, first on {'-'.join(names)} at "
+            f"{time_text(whole.time[first])}"
+        )
+    is_kept = ~np.any(list(masks.values()), axis=0)
+    if not is_kept.any():
+        raise ChibiError(f"no usable Stokes I data: {remarks[0]}")
+    kept = replace(whole.take(is_kept), remarks=(*whole.remarks, *remarks))
+    return Part(part.choice, kept, part.if_index[is_kept])

@@ -1,5 +1,6 @@
 """Reading one source of a file as bands."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from chibi_fn.data.bands import automatic_bands, rows_by_label
 from chibi_fn.data.observation import Observation
 from chibi_fn.errors import ChibiError
 from chibi_fn.io.uvfits.opening import FilePath
-from chibi_fn.io.uvfits.parts import Part, read_contents
+from chibi_fn.io.uvfits.parts import Choice, Part, read_contents
 
 BAND_RULES = ("auto", "file", "if")
 _NOUNS = {"source": "source", "subarray": "subarray", "setup": "frequency set-up"}
@@ -30,12 +31,9 @@ def read_uvfits(
     """
     if bands not in BAND_RULES:
         raise ChibiError(f"bands must be one of {', '.join(BAND_RULES)}, not {bands!r}")
-    parts = read_contents(path, apply_flag_table=True).parts
-    wanted = {"source": source, "subarray": subarray, "setup": setup}
-    try:
-        return split_bands(_chosen(parts, wanted), bands)
-    except ChibiError as error:
-        raise ChibiError(f"{path}: {error}") from error
+    choose = partial(_chosen, wanted={"source": source, "subarray": subarray, "setup": setup})
+    (part,) = read_contents(path, apply_flag_table=True, choose=choose).parts
+    return split_bands(part, bands)
 
 
 def split_bands(part: Part, rule: str) -> list[Observation]:
@@ -48,29 +46,29 @@ def split_bands(part: Part, rule: str) -> list[Observation]:
     return sorted(map(whole.take, rows_by_label(labels)), key=lambda band: band.band_frequency)
 
 
-def _chosen(parts: list[Part], wanted: dict[str, Any]) -> Part:
+def _chosen(choices: list[Choice], wanted: dict[str, Any]) -> list[Choice]:
     for key, value in wanted.items():
         if value is not None:
-            if not (matching := _matching(parts, key, str(value).strip())):
-                held = _listed(parts, key)
+            if not (matching := _matching(choices, key, str(value).strip())):
+                held = _listed(choices, key)
                 raise ChibiError(f"no usable data for {_NOUNS[key]} {value}: choose from {held}")
-            parts = matching
+            choices = matching
     for key, noun in _NOUNS.items():
-        if len({getattr(part, key) for part in parts}) > 1:
+        if len({getattr(choice, key) for choice in choices}) > 1:
             raise ChibiError(
-                f"the file holds more than one {noun} ({_listed(parts, key)}): "
+                f"the file holds more than one {noun} ({_listed(choices, key)}): "
                 f"choose one with --{key}"
             )
-    return parts[0]
+    return choices
 
 
-def _matching(parts: list[Part], key: str, value: str) -> list[Part]:
-    exact = [part for part in parts if str(getattr(part, key)) == value]
+def _matching(choices: list[Choice], key: str, value: str) -> list[Choice]:
+    exact = [choice for choice in choices if str(getattr(choice, key)) == value]
     if exact or key != "source":
         return exact
-    named = [part for part in parts if part.source.upper() == value.upper()]
-    return named or [part for part in parts if str(part.source_number) == value]
+    named = [choice for choice in choices if choice.source.upper() == value.upper()]
+    return named or [choice for choice in choices if str(choice.source_number) == value]
 
 
-def _listed(parts: list[Part], key: str) -> str:
-    return ", ".join(map(str, sorted({getattr(part, key) for part in parts})))
+def _listed(choices: list[Choice], key: str) -> str:
+    return ", ".join(map(str, sorted({getattr(choice, key) for choice in choices})))

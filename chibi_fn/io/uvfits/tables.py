@@ -1,4 +1,4 @@
-"""The tables that name a file's stations, sources, frequencies and scans."""
+"""The tables that give a file's sources, frequencies and scans."""
 
 import math
 from collections import Counter
@@ -8,6 +8,7 @@ import numpy as np
 
 from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
+from chibi_fn.io.uvfits.equinox import equinox_year
 from chibi_fn.io.uvfits.groups import Groups
 from chibi_fn.io.uvfits.opening import card
 
@@ -16,16 +17,9 @@ class Source(NamedTuple):
     name: str
     ra: float
     dec: float
+    equinox: float
     frequency_offsets: Any = 0.0
     """Hz, per IF."""
-
-
-class Antennas(NamedTuple):
-    names: tuple[str, ...]
-    positions: HostArray
-    first: HostArray
-    """The index into `names` of each row's first antenna."""
-    second: HostArray
 
 
 def tables_named(units: Any, kind: str) -> dict[int, Any]:
@@ -46,44 +40,13 @@ def column(table: Any, name: str, default: Any = None) -> Any:
     return np.full(len(table.data), default)
 
 
-def _text(value: Any) -> str:
+def text_of(value: Any) -> str:
     """Up to the first NUL, after which C programs leave junk."""
     text = value.decode("ascii", "replace") if isinstance(value, bytes) else str(value)
     return text.split("\0")[0].strip()
 
 
-def read_antennas(units: Any, subarray: int, pairs: HostArray) -> Antennas:
-    """The antennas numbered in `pairs[2, row]`. One with no name is called by its number."""
-    entries = _listed_antennas(units, subarray)
-    numbers, index = np.unique(pairs, return_inverse=True)
-    found = [entries.get(number, ("", [0.0] * 3)) for number in numbers.tolist()]
-    names = [_text(name) or str(number) for (name, _), number in zip(found, numbers, strict=True)]
-    places = np.array([place for _, place in found])
-    kept, station = np.unique(_first_listing(names, places, index), return_inverse=True)
-    distinct = _distinct([names[each] for each in kept], numbers[kept].tolist())
-    return Antennas(distinct, places[kept], *station[index])
-
-
-def _listed_antennas(units: Any, subarray: int) -> dict[int, tuple[Any, list[float]]]:
-    if not (tables := tables_named(units, "AN")):
-        if card(units[0].header, "EXTEND"):
-            raise ChibiError("no antenna table (AIPS AN): the file may be truncated")
-        return {}
-    table = tables.get(subarray, next(iter(tables.values())))
-    listed = zip(column(table, "ANNAME").tolist(), _positions(table).tolist(), strict=True)
-    return dict(zip(column(table, "NOSTA").ravel().tolist(), listed, strict=True))
-
-
-def _first_listing(names: list[str], places: HostArray, pairs: HostArray) -> HostArray:
-    """Joined data sets can list a station twice: same name, same place, and never a baseline."""
-    seen: dict[Any, int] = {}
-    keys = zip(names, *places.T.tolist(), strict=True)
-    first = np.array([seen.setdefault(key, index) for index, key in enumerate(keys)])
-    is_merged = places.any(axis=1) & (first[pairs[0]] != first[pairs[1]]).all()
-    return np.where(is_merged, first, np.arange(len(names)))
-
-
-def _distinct(names: list[str], numbers: list[int]) -> tuple[str, ...]:
+def distinct_names(names: list[str], numbers: list[int]) -> tuple[str, ...]:
     uses = Counter(names)
     return tuple(
         name if uses[name] == 1 else f"{name}#{number}"
@@ -91,25 +54,14 @@ def _distinct(names: list[str], numbers: list[int]) -> tuple[str, ...]:
     )
 
 
-def _positions(table: Any) -> HostArray:
-    """Earth-centred. Offsets from an array's centre have x in the plane of its meridian."""
-    offsets = column(table, "STABXYZ", 0.0).astype(float).reshape(len(table.data), -1)
-    if offsets.shape[1] != 3:
-        return np.zeros((len(offsets), 3))
-    centre = np.array([float(card(table.header, f"ARRAY{axis}", 0.0)) for axis in "XYZ"])
-    turned = (offsets[:, 0] + 1j * offsets[:, 1]) * np.exp(1j * math.atan2(centre[1], centre[0]))
-    positions: HostArray = centre + np.column_stack([turned.real, turned.imag, offsets[:, 2]])
-    return np.nan_to_num(positions)
-
-
 def read_sources(units: Any, groups: Groups) -> dict[int, Source]:
     """Each source that the rows refer to, by number, under a name that no other has."""
     own = _header_source(groups)
     # A file split from a larger one can keep the table, whose offsets it has already applied.
-    listed = _listed_sources(units) if groups.has_source_numbers else {}
+    listed = _listed_sources(units, own.equinox) if groups.has_source_numbers else {}
     numbers = np.unique(groups.source).tolist()
     found = [listed.get(number, own) for number in numbers]
-    names = _distinct([source.name for source in found], numbers)
+    names = distinct_names([source.name for source in found], numbers)
     return {
         number: source._replace(name=name)
         for number, source, name in zip(numbers, found, names, strict=True)
@@ -122,17 +74,20 @@ def _header_source(groups: Groups) -> Source:
         or float(card(groups.header, f"OBS{name}", 0.0))
         for name in ("RA", "DEC")
     )
-    return Source(_text(card(groups.header, "OBJECT", "")), math.radians(ra), math.radians(dec))
+    equinox = equinox_year(card(groups.header, "EQUINOX"), card(groups.header, "EPOCH"))
+    name = text_of(card(groups.header, "OBJECT", ""))
+    return Source(name, math.radians(ra), math.radians(dec), equinox)
 
 
-def _listed_sources(units: Any) -> dict[int, Source]:
+def _listed_sources(units: Any, equinox: float) -> dict[int, Source]:
     if not (tables := tables_named(units, "SU")):
         return {}
     table = tables[max(tables)]
     rows = zip(
-        map(_text, column(table, "SOURCE").tolist()),
+        map(text_of, column(table, "SOURCE").tolist()),
         np.radians(column(table, "RAEPO", 0.0).ravel()).tolist(),
         np.radians(column(table, "DECEPO", 0.0).ravel()).tolist(),
+        [equinox_year(each, equinox) for each in column(table, "EPOCH", 0.0).ravel().tolist()],
         np.nan_to_num(column(table, "FREQOFF", 0.0)),
         strict=True,
     )
@@ -142,14 +97,14 @@ def _listed_sources(units: Any) -> dict[int, Source]:
 
 def read_frequencies(
     units: Any, groups: Groups, setup: int, source: Source
-) -> tuple[HostArray, float]:
-    """The frequency of each [IF, channel], and the width of a channel."""
+) -> tuple[HostArray, HostArray]:
+    """The frequency of each [IF, channel], and the width of each IF's channels."""
     axis = groups.axes["FREQ"]
     offsets, steps = _setup(units, groups, setup)
     if np.size(source.frequency_offsets) in (1, len(offsets)):
         offsets = offsets + source.frequency_offsets
     frequency = axis.reference + offsets[:, None] + steps[:, None] * axis.offsets
-    return frequency, float(np.median(np.abs(steps)))
+    return frequency, np.abs(steps)
 
 
 def _setup(units: Any, groups: Groups, setup: int) -> tuple[HostArray, HostArray]:

@@ -12,9 +12,9 @@ from astropy.io import fits
 
 from chibi_fn.backend import HostArray
 from chibi_fn.data.averaging import WIDEST_AVERAGE
-from chibi_fn.data.bands import frequency_groups
+from chibi_fn.data.bands import frequency_groups, rows_by_label
 from chibi_fn.data.observation import SECONDS_PER_DAY, Observation
-from chibi_fn.data.segments import segment_bounds, segment_index
+from chibi_fn.data.segments import integration_times, segment_bounds, segment_index
 from chibi_fn.errors import ChibiError
 from chibi_fn.io.dates import MJD_ZERO, date_of
 from chibi_fn.io.uvfits.opening import FilePath
@@ -28,6 +28,8 @@ class _Layout(NamedTuple):
 
     frequencies: HostArray
     """Of the IFs."""
+    widths: HostArray
+    """Hz, of the IFs."""
     if_index: HostArray
     group: HostArray
     first_row: HostArray
@@ -67,21 +69,26 @@ def write_uvfits(
 def _units(rows: Observation, telescope: str) -> Any:
     layout = _layout(rows)
     day = math.floor(rows.time.min())
-    width = float(np.median(rows.bandwidth)) or 1.0
+    lengths = _group_lengths(rows, layout)
     tables = [
         _antenna_table(rows, layout, day, telescope),
-        _frequency_table(layout.frequencies, width),
-        _index_table(rows, layout, day),
+        _frequency_table(layout.frequencies, layout.widths),
+        _index_table(rows, layout, day, lengths),
     ]
-    primary = fits.GroupsHDU(_groups(rows, layout))
-    primary.header.update(_axis_cards(rows, layout.frequencies[0], width))
+    primary = fits.GroupsHDU(_groups(rows, layout, lengths))
+    primary.header.update(_scale_cards(primary.header["PCOUNT"]))
+    primary.header.update(_axis_cards(rows, layout.frequencies[0], layout.widths[0]))
     primary.header.update(_source_cards(rows, day, telescope))
+    primary.header.add_history("AIPS WTSCAL = 1.0")
+    primary.header.add_history("AIPS SORT ORDER = 'TB'")
     return fits.HDUList([primary, *tables])
 
 
 def _layout(rows: Observation) -> _Layout:
     exact = _layout_at(rows, rows.frequency)
-    if len(exact.first_row) * len(exact.frequencies) <= _MOST_CELLS_PER_VISIBILITY * len(rows):
+    cells = len(exact.first_row) * len(exact.frequencies)
+    is_overlapping = np.diff(exact.frequencies) < np.min(rows.bandwidth) / 2
+    if cells <= _MOST_CELLS_PER_VISIBILITY * len(rows) and not is_overlapping.any():
         return exact
     group = frequency_groups(rows.frequency, WIDEST_AVERAGE)
     return _layout_at(rows, (np.bincount(group, rows.frequency) / np.bincount(group))[group])
@@ -99,10 +106,23 @@ def _layout_at(rows: Observation, frequency: HostArray) -> _Layout:
     starts = changes[1:].any(axis=0) | ~changes[0]
     group = np.empty(len(rows), np.intp)
     group[order] = np.cumsum(starts) - 1
-    return _Layout(frequencies, if_index, group, order[starts], uvw[:, order[starts]])
+    bandwidth = np.broadcast_to(rows.bandwidth, len(rows))
+    # An unknown width cannot be written as 0, by which readers would divide.
+    widths = np.array([np.median(bandwidth[own]) or 1.0 for own in rows_by_label(if_index)])
+    return _Layout(frequencies, widths, if_index, group, order[starts], uvw[:, order[starts]])
 
 
-def _groups(rows: Observation, layout: _Layout) -> Any:
+def _group_lengths(rows: Observation, layout: _Layout) -> HostArray:
+    """Seconds: the longest of each group's IFs."""
+    stated = np.zeros(len(layout.first_row))
+    np.maximum.at(stated, layout.group, rows.integration)
+    time, first, second = (
+        each[layout.first_row] for each in (rows.time, rows.station1, rows.station2)
+    )
+    return stated if stated.all() else integration_times(time, first, second, stated)
+
+
+def _groups(rows: Observation, layout: _Layout, lengths: HostArray) -> Any:
     data = np.zeros((len(layout.first_row), 1, 1, len(layout.frequencies), 1, 2, 3), np.float32)
     hand = np.column_stack([rows.visibility.real, rows.visibility.imag, 0.5 / rows.sigma**2])
     data[layout.group, 0, 0, layout.if_index, 0] = hand[:, None]
@@ -113,7 +133,7 @@ def _groups(rows: Observation, layout: _Layout) -> Any:
         *_antenna_parameters(rows, layout.first_row),
         ("DATE", day + MJD_ZERO),
         ("DATE", fraction),
-        ("INTTIM", np.full(len(day), np.median(rows.integration) or 1.0)),
+        ("INTTIM", lengths),
     ]
     names, values = zip(*parameters, strict=True)
     return fits.GroupData(data, bitpix=-32, parnames=list(names), pardata=list(values))
@@ -126,13 +146,21 @@ def _antenna_parameters(rows: Observation, picked: HostArray) -> list[tuple[str,
     return [("ANTENNA1", first), ("ANTENNA2", second), ("SUBARRAY", np.ones(len(first)))]
 
 
+def _scale_cards(count: int) -> dict[str, float]:
+    """FITS lets these be left out, and Difmap then takes every scale as 0."""
+    cards = {"BSCALE": 1.0, "BZERO": 0.0}
+    for number in range(1, count + 1):
+        cards |= {f"PSCAL{number}": 1.0, f"PZERO{number}": 0.0}
+    return cards
+
+
 def _axis_cards(rows: Observation, frequency: float, width: float) -> dict[str, Any]:
     axes = {
         "COMPLEX": (1.0, 1.0),
         "STOKES": (-1.0, -1.0),
         "FREQ": (frequency, width),
         "IF": (1.0, 1.0),
-        "RA": (math.degrees(rows.ra), 1.0),
+        "RA": (math.degrees(rows.ra) % 360, 1.0),
         "DEC": (math.degrees(rows.dec), 1.0),
     }
     return {
@@ -152,7 +180,7 @@ def _source_cards(rows: Observation, day: int, telescope: str) -> dict[str, Any]
         "BUNIT": "JY",
         "EPOCH": 2000.0,
         "EQUINOX": 2000.0,
-        "OBSRA": math.degrees(rows.ra),
+        "OBSRA": math.degrees(rows.ra) % 360,
         "OBSDEC": math.degrees(rows.dec),
     }
 
@@ -163,6 +191,7 @@ def _antenna_table(rows: Observation, layout: _Layout, day: int, telescope: str)
     columns = {
         "ANNAME": (f"{max(8, *map(len, names))}A", names),
         "STABXYZ": ("3D", np.zeros((len(names), 3)) if rows.positions is None else rows.positions),
+        "ORBPARM": ("0D", np.zeros((len(names), 0))),
         "NOSTA": ("1J", np.arange(1, len(names) + 1)),
         "MNTSTA": ("1J", zeros),
         "STAXOF": ("1E", zeros),
@@ -181,28 +210,29 @@ def _antenna_table(rows: Observation, layout: _Layout, day: int, telescope: str)
     return _table("AN", columns, cards)
 
 
-def _frequency_table(frequencies: HostArray, width: float) -> Any:
+def _frequency_table(frequencies: HostArray, widths: HostArray) -> Any:
     count = len(frequencies)
     ones = np.ones((1, count))
     columns = {
         "FRQSEL": ("1J", [1]),
         "IF FREQ": (f"{count}D", ones * (frequencies - frequencies[0])),
-        "CH WIDTH": (f"{count}E", ones * width),
-        "TOTAL BANDWIDTH": (f"{count}E", ones * width),
+        "CH WIDTH": (f"{count}E", ones * widths),
+        "TOTAL BANDWIDTH": (f"{count}E", ones * widths),
         "SIDEBAND": (f"{count}J", ones),
     }
     return _table("FQ", columns, {"NO_IF": count})
 
 
-def _index_table(rows: Observation, layout: _Layout, day: int) -> Any:
+def _index_table(rows: Observation, layout: _Layout, day: int, lengths: HostArray) -> Any:
     """Scans that lie close together could not be told apart by their times alone."""
     scan = segment_index(rows)[layout.first_row]
-    start, end = segment_bounds(rows.time[layout.first_row] - day, scan)
+    middle, half = rows.time[layout.first_row] - day, lengths / SECONDS_PER_DAY / 2
+    start, end = segment_bounds(middle - half, scan)[0], segment_bounds(middle + half, scan)[1]
     counts = np.bincount(scan)
     ones = np.ones(len(counts))
     columns = {
         "TIME": ("1E", (start + end) / 2),
-        "TIME INTERVAL": ("1E", end - start + np.median(rows.integration) / SECONDS_PER_DAY),
+        "TIME INTERVAL": ("1E", end - start),
         "SOURCE ID": ("1J", ones),
         "SUBARRAY": ("1J", ones),
         "FREQ ID": ("1J", ones),

@@ -83,6 +83,7 @@ class File:
     step: float = 1e6
     bitpix: int = -32
     cards: dict = field(default_factory=dict)
+    history: tuple = ()
 
     def set(self, name, *replacements):
         """Replace the parameter `name`, or add one, with (name, values[, scale, zero])."""
@@ -118,4 +119,5 @@ class File:
         for n, (name, _, scale, zero) in enumerate(self.parameters, 1):
             cards |= {f"PTYPE{n}": name, f"PSCAL{n}": scale, f"PZERO{n}": zero}
         kept = [(key, value) for key, value in (cards | self.cards).items() if value is not None]
+        kept += [("HISTORY", line) for line in self.history]
         return fits.Header(kept), data.reshape(len(data), np.prod(data.shape[1:]))

@@ -89,3 +89,25 @@ def test_stations_are_needed(path):
     with pytest.raises(ChibiError, match="needs stations"):
         write_uvfits(path, Observation.from_arrays([1], [1], [1], 1, 1e9))
     assert not path.exists()
+
+
+def test_the_file_has_all_that_difmap_requires(path):
+    write_uvfits(path, replace(track([0, 10]), ra=-1.0))
+    with fits.open(path) as units:
+        header, table = units[0].header, units["AIPS AN"]
+        numbers = range(1, header["PCOUNT"] + 1)
+        assert {(header[f"PSCAL{n}"], header[f"PZERO{n}"]) for n in numbers} == {(1.0, 0.0)}
+        assert {"ANNAME", "NOSTA", "MNTSTA", "STABXYZ", "ORBPARM"} <= set(table.columns.names)
+        assert (table.header["NUMORB"], table.header["TIMSYS"]) == (0, "UTC")
+        assert (header["CTYPE2"], header["NAXIS2"]) == ("COMPLEX", 3)
+        assert header["CRVAL6"] == header["OBSRA"] == pytest.approx(360 - np.degrees(1))
+
+
+def test_averages_state_their_own_time_and_bandwidth(path):
+    band = replace(track([0, 10, 20], frequencies=[8e9, 8.008e9]), bandwidth=8e6)
+    written = average(band.take((band.station2 == 1) | (band.time > band.time[0])))
+    read = round_trip(written, path)
+    assert_allclose(fits.getdata(path).par("INTTIM"), [30, 20, 20])
+    assert (fits.getval(path, "CDELT4"), fits.getval(path, "NAXIS5")) == (16e6, 1)
+    assert_allclose(read.integration, [30, 20, 20])
+    assert read.bandwidth == 16e6
