@@ -1,5 +1,6 @@
 """Settings as TOML."""
 
+import os.path
 import tomllib
 from collections.abc import Iterable, Mapping
 from os import PathLike
@@ -13,9 +14,14 @@ from chibi_fn.errors import ChibiError
 MAX_BYTES = 2**16
 
 
+def at_home(path: str | PathLike[str]) -> str:
+    """With `~` expanded, as a shell would. Unlike pathlib, this leaves any other name as it is."""
+    return os.path.expanduser(path)  # noqa: PTH111
+
+
 def read_toml(path: str | PathLike[str]) -> dict[str, Any]:
     try:
-        with Path(path).open("rb") as file:
+        with Path(at_home(path)).open("rb") as file:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise ChibiError(f"is over the limit of {MAX_BYTES:,} bytes for settings")

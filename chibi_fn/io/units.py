@@ -11,7 +11,33 @@ from chibi_fn.errors import ChibiError
 Quantity: TypeAlias = Any
 """Text such as `"150uas"`, or an `astropy.units.Quantity`."""
 
-_WAVELENGTHS = {"": 1.0, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9}
+_NUMBER_AND_UNIT = re.compile(r"\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)(.*)", re.DOTALL)
+_WAVELENGTHS = {"": 1.0, "k": 1e3, "kilo": 1e3, "m": 1e6, "mega": 1e6, "g": 1e9, "giga": 1e9}
+_ARCSEC = "(as|asec|arcsec|arcsecond)s?"
+_SPELLINGS = {
+    "uas": f"(u|mu|micro){_ARCSEC}",
+    "mas": f"(m|milli){_ARCSEC}",
+    "arcsec": f'{_ARCSEC}|"|″',
+    "arcmin": "(amin|arcmin|arcminute)s?|'|′",
+    "deg": "(deg|degree)s?|°",
+    "rad": "(rad|radian)s?",
+    "Hz": "hz|hertz",
+    "kHz": "khz|kilohertz",
+    "MHz": "mhz|megahertz",
+    "GHz": "ghz|gigahertz",
+    "THz": "thz|terahertz",
+    "ms": "ms|msecs?|milliseconds?",
+    "s": "s|(sec|second)s?",
+    "min": "m|(min|minute)s?",
+    "h": "h|(hr|hour)s?",
+    "d": "d|days?",
+    "Jy": "jy|janskys?",
+    "mJy": "mjy|millijanskys?",
+    "uJy": "ujy|microjanskys?",
+    "K": "k|kelvins?",
+    "km/s": "km/s(ec)?",
+}
+"""In lower case. No setting is in millihertz or in megaseconds, so the case of m says nothing."""
 
 
 def angle(value: Quantity, name: str) -> float:
@@ -36,7 +62,8 @@ def flux(value: Quantity, name: str) -> float:
 
 def baseline(value: Quantity, name: str) -> float:
     """Wavelengths, from text such as `"0.1Glambda"`."""
-    match = re.fullmatch(r"\s*([\d.]+(?:[eE][-+]?\d+)?)\s*([kKMG]?)(?:lambda|λ)\s*", str(value))
+    unit = rf"({'|'.join(_WAVELENGTHS)})[\s-]*(?:lambdas?|λ|wavelengths?)"
+    match = re.fullmatch(rf"\s*([\d.]+(?:e[-+]?\d+)?)\s*{unit}\s*", str(value).lower())
     if match is None:
         raise ChibiError(f"{name} needs a length with a unit, such as 0.1Glambda, not {value!r}")
     return _convert(match[1], "", name, "0.1Glambda") * _WAVELENGTHS[match[2]]
@@ -48,8 +75,7 @@ def in_unit(value: Quantity, unit: str, name: str) -> float:
 
 
 def _convert(value: Quantity, unit: str, name: str, example: str, *, bare: bool = False) -> float:
-    # The micro sign and the Greek mu both occur, and astropy reads "u" everywhere.
-    plain = re.sub("[µμ]", "u", value) if isinstance(value, str) else value
+    plain = _as_astropy_spells(value, unit, name) if isinstance(value, str) else value
     try:
         quantity = units.Quantity(plain)
         is_bare = bare and quantity.unit == units.dimensionless_unscaled
@@ -61,3 +87,18 @@ def _convert(value: Quantity, unit: str, name: str, example: str, *, bare: bool 
     if not math.isfinite(number):
         raise ChibiError(f"{name} must be finite, not {value!r}")
     return number
+
+
+def _as_astropy_spells(text: str, unit: str, name: str) -> str:
+    """The kind of quantity, which `unit` gives, says what a spelling means."""
+    # The micro sign and the Greek mu both occur, and astropy reads "u" everywhere.
+    text = re.sub("[µμΜ]", "u", text).replace("−", "-")
+    if (match := _NUMBER_AND_UNIT.fullmatch(text)) is None:
+        return text
+    typed = re.sub(r"[\s-]", "", match[2])
+    for known, spellings in _SPELLINGS.items():
+        if re.fullmatch(spellings, typed.lower()) and units.Unit(known).is_equivalent(unit):
+            if known == "mJy" and typed.upper() == "MJY" and typed[0] == "M":
+                raise ChibiError(f"{name} is {text!r}, in megajansky: write mJy, or give it in Jy")
+            return f"{match[1]} {known}"
+    return text

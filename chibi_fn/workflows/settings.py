@@ -8,7 +8,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from chibi_fn.errors import ChibiError
 from chibi_fn.io.run import Run, open_run
-from chibi_fn.io.settings import read_toml, toml_text
+from chibi_fn.io.settings import at_home, read_toml, toml_text
 from chibi_fn.workflows.options import ImagingOptions
 
 _TYPES = get_type_hints(ImagingOptions) | {"inputs": Sequence[str], "max_time": str}
@@ -26,7 +26,7 @@ def read_settings(path: str | PathLike[str], **overrides: Any) -> dict[str, Any]
         for name, value in _entries(read_toml(path)):
             if name in settings:
                 raise ChibiError(f"{name} is set twice")
-            settings[name] = _checked(name, value)
+            settings[name] = _with_home(name, _checked(name, value))
         if not settings:
             raise ChibiError("holds no settings")
         ImagingOptions(**{n: v for n, v in settings.items() if n not in ("inputs", "max_time")})
@@ -72,6 +72,13 @@ def _checked(name: str, value: Any) -> Any:
             return value
         raise ChibiError(f"{name} must be a number or text, not {value!r}")
     return _as(next(each for each in (bool, float, int, str) if each in kinds), name, value)
+
+
+def _with_home(name: str, value: Any) -> Any:
+    """No shell has seen these paths, so their `~` is still to be expanded."""
+    if name == "inputs":
+        return [at_home(each) for each in value]
+    return at_home(value) if PathLike in _kinds(name) else value
 
 
 def _unknown(name: str) -> str:

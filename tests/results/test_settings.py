@@ -100,3 +100,10 @@ def test_inputs_must_come_from_somewhere(chibi, tmp_path):
 def test_a_name_cannot_become_a_setting():
     name = 'a"\nseed = 9\r#\\'
     assert tomllib.loads(toml_text({"inputs": [name]}, [name])) == {"inputs": [name]}
+
+
+def test_a_tilde_in_a_path_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "a.toml").write_text('inputs = ["~/a", "~b.uvf"]\nmean_image = "~/c"\nsource = "~"')
+    paths = {"inputs": [f"{tmp_path}/a", "~b.uvf"], "mean_image": f"{tmp_path}/c"}
+    assert read_settings("~/a.toml") == paths | {"source": "~"}
