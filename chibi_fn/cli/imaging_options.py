@@ -36,6 +36,11 @@ _OPTIONS = (
     _whole("--subarray", help="The subarray, in a file that has several."),
     _whole("--setup", help="The frequency set-up, in a file that has several."),
     click.option("--bands", type=click.Choice(["auto", "file", "if"]), help="What makes a band."),
+    click.option(
+        "--merge-epochs/--no-merge-epochs",
+        default=None,
+        help="Image data as one sky, however far apart their dates.",
+    ),
     click.option("--uv-min", metavar="LENGTH", help="Drop shorter baselines, as 0.1Glambda."),
     click.option("--uv-max", metavar="LENGTH", help="Drop longer baselines."),
     click.option(

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from chibi_fn.backend import HostArray
+from chibi_fn.data.joining.dishes import Dish, dish_called
 from chibi_fn.data.observation import Observation
 from chibi_fn.errors import ChibiError
 
@@ -33,10 +34,9 @@ def select(
 
 def require_stations(observations: Iterable[Observation], names: Iterable[str]) -> None:
     """Refuse a name that is a station of none of the observations."""
-    known = sorted({name for each in observations for name in each.stations})
-    if unknown := _folded(names) - _folded(known):
-        listed = ", ".join(known) or "none"
-        raise ChibiError(f"no station is called {min(unknown)}: the stations are {listed}")
+    dishes = [Dish(name, (name,)) for name in {n for each in observations for n in each.stations}]
+    for name in sorted(_folded(names)):
+        dish_called(name, dishes)
 
 
 def _folded(names: Iterable[str]) -> set[str]:

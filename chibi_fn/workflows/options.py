@@ -50,6 +50,7 @@ class ImagingOptions:
     subarray: int | None = None
     setup: int | None = None
     bands: str = "auto"
+    merge_epochs: bool = False
     uv_min: Quantity | None = None
     uv_max: Quantity | None = None
     exclude_stations: Sequence[str] = ()
@@ -152,7 +153,7 @@ def positive(value: float, name: str) -> float:
 
 def pair(value: Any, name: str) -> tuple[Any, Any]:
     """East-west and north-south, from one value, two, or text such as `20mas,10mas` or `128x64`."""
-    parts = re.split("[x×,]", value) if isinstance(value, str) else value
+    parts = re.split("[xX×,]", value) if isinstance(value, str) else value
     parts = list(parts) if getattr(parts, "ndim", isinstance(parts, list | tuple)) else [parts]
     if len(parts) not in (1, 2):
         raise ChibiError(f"{name} takes one value, or two for east-west and north-south")

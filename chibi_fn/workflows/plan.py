@@ -12,7 +12,6 @@ from chibi_fn import __version__
 from chibi_fn.backend import HostArray
 from chibi_fn.data.holding_out import hold_out
 from chibi_fn.data.observation import Observation
-from chibi_fn.data.selection import require_stations
 from chibi_fn.errors import ChibiError
 from chibi_fn.io.run.description import Description, SamplerSettings
 from chibi_fn.io.run.observed import band_facts
@@ -21,7 +20,7 @@ from chibi_fn.workflows import preparation
 from chibi_fn.workflows.defaults.centring import with_centring
 from chibi_fn.workflows.defaults.data import prepare_data
 from chibi_fn.workflows.defaults.grid import choose_grid
-from chibi_fn.workflows.defaults.model import ALL_STATIONS, choose_model
+from chibi_fn.workflows.defaults.model import choose_model
 from chibi_fn.workflows.instrument_options import (
     check_instrument_options,
     with_instrument,
@@ -53,12 +52,15 @@ def make_plan(
 ) -> Plan:
     check_instrument_options(options)
     notes: list[str] = []
-    raw, files = preparation.read_bands(inputs, options)
-    require_stations(raw, set(options.gain_prior) - {ALL_STATIONS})
-    chosen, options = options.chosen(), with_intra_site_anchor(raw, options, notes)
+    # Rounding depends on the number of threads, and the plan must not.
+    with threadpool_limits(1):
+        joined, files = preparation.read_bands(inputs, options, notes)
+    raw, chosen = joined.bands, options.chosen()
+    options = with_intra_site_anchor(
+        raw, preparation.with_dish_names(options, joined.dishes), notes
+    )
     most_flux = preparation.whole_flux(raw)
     raw = preparation.select_rows(raw, options, notes)
-    # Rounding depends on the number of threads, and the plan must not.
     with threadpool_limits(1):
         bands, survey = prepare_data(raw, options, notes)
         bands, held = hold_out(bands, options.hold_out)
@@ -82,6 +84,9 @@ def make_plan(
         defaults=notes,
         inputs=files,
         versions={"chibi_fn": __version__} | {n: version(n) for n in ("numpy", "scipy", "zarr")},
+        dates=joined.dates,
+        remarks=joined.remarks,
+        warnings=joined.warnings,
     )
     return Plan(description, bands, fitted, (held, predicted))
 

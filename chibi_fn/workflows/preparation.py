@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -10,61 +11,68 @@ from typing import TypeAlias
 import numpy as np
 
 from chibi_fn.backend import HostArray
+from chibi_fn.data.joining.dishes import Dish, dish_called
 from chibi_fn.data.observation import Observation
 from chibi_fn.data.segments import segment_index
-from chibi_fn.data.selection import require_stations, select
+from chibi_fn.data.selection import select
 from chibi_fn.errors import ChibiError
 from chibi_fn.io import units
 from chibi_fn.io.uvfits import read_uvfits
+from chibi_fn.workflows.defaults.model import ALL_STATIONS
+from chibi_fn.workflows.joining import Joined, Origin, join
 from chibi_fn.workflows.options import ImagingOptions
 
 Input: TypeAlias = str | PathLike[str] | Observation
 
 MAX_BANDS = 64
-_SAME_FIELD = math.radians(1 / 60)
 _INTRA_SITE_GAP = 20.0
 
 
 def read_bands(
-    inputs: Input | Sequence[Input], options: ImagingOptions
-) -> tuple[list[Observation], list[dict[str, str]]]:
-    """The bands in order of frequency, and each file's name and hash."""
-    bands: list[Observation] = []
+    inputs: Input | Sequence[Input], options: ImagingOptions, notes: list[str]
+) -> tuple[Joined, list[dict[str, str]]]:
+    """The bands as one observation, and each file's name and hash."""
+    bands: list[tuple[Observation, Origin]] = []
     files: list[dict[str, str]] = []
     choice = {name: getattr(options, name) for name in ("source", "subarray", "setup", "bands")}
-    for each in [inputs] if isinstance(inputs, str | PathLike | Observation) else inputs:
+    listed = [inputs] if isinstance(inputs, str | PathLike | Observation) else list(inputs)
+    for number, each in enumerate(listed):
         if isinstance(each, Observation):
-            bands.append(each)
+            bands.append((each, Origin(number, f"observation {number + 1}")))
             continue
-        bands += read_uvfits(each, **choice)
+        # The run keeps these words, so a folder is named only where it tells two files apart.
+        name = Path(each).name
+        paths = (Path(other) for other in listed if not isinstance(other, Observation))
+        label = name if sum(path.name == name for path in paths) == 1 else str(each)
+        bands += [(band, Origin(number, label, each)) for band in read_uvfits(each, **choice)]
         with Path(each).open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-        if any(digest == known["sha256"] for known in files):
-            raise ChibiError(f"{each} is given twice, which would count its data twice")
-        files.append({"name": Path(each).name, "sha256": digest})
+            files.append({"name": name, "sha256": hashlib.file_digest(file, "sha256").hexdigest()})
     if not 0 < len(bands) <= MAX_BANDS:
         raise ChibiError(f"imaging takes 1 to {MAX_BANDS} bands, not {len(bands)}")
-    _require_one_field(bands)
-    if options.gains and not all(band.has_stations for band in bands):
+    if options.gains and not all(band.has_stations for band, _ in bands):
         raise ChibiError("gains need the stations of each row: give them, or set gains=False")
-    return sorted(bands, key=lambda band: band.band_frequency), files
+    return join(bands, options, notes), files
 
 
-def _require_one_field(bands: Sequence[Observation]) -> None:
-    first = bands[0]
-    for band in bands[1:]:
-        east = math.remainder(band.ra - first.ra, math.tau) * math.cos(first.dec)
-        if math.hypot(east, band.dec - first.dec) > _SAME_FIELD:
-            raise ChibiError(
-                f"{first.source or 'one band'} and {band.source or 'another'} point at different "
-                "places: image one source at a time"
-            )
+def with_dish_names(options: ImagingOptions, dishes: Sequence[Dish]) -> ImagingOptions:
+    """With each station called as in the run, whichever of its names was given."""
+    excluded = options.exclude_stations
+    excluded = [excluded] if isinstance(excluded, str) else excluded
+    widths: dict[str, float] = {}
+    for given, width in options.gain_prior.items():
+        name = given if given == ALL_STATIONS else dish_called(given, dishes)
+        if widths.setdefault(name, width) != width:
+            raise ChibiError(f"station {name} is given two gain priors, one of them as {given}")
+    return replace(
+        options,
+        exclude_stations=[dish_called(each, dishes) for each in excluded],
+        gain_prior=widths,
+    )
 
 
 def select_rows(
     bands: Sequence[Observation], options: ImagingOptions, notes: list[str]
 ) -> list[Observation]:
-    require_stations(bands, options.exclude_stations)
     uv_min, uv_max = (
         None if value is None else units.baseline(value, name)
         for name, value in (("uv_min", options.uv_min), ("uv_max", options.uv_max))

@@ -1,7 +1,7 @@
 """`summarise`: how well a run fits and whether it has converged, streaming over its draws."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from os import PathLike
 from typing import Any
 
@@ -38,6 +38,10 @@ class Summary:
     """The 16th, 50th and 84th percentiles of each hyperparameter."""
     in_different_modes: bool = False
     """Whether some chains keep well apart from the others. `failures` says in what."""
+    dates: list[str] = field(default_factory=list)
+    """Of each track, in UTC."""
+    remarks: list[str] = field(default_factory=list)
+    """What should be known of the inputs, and of how they were joined."""
 
     def to_json(self) -> dict[str, Any]:
         """With None for what is not a finite number."""
@@ -74,10 +78,12 @@ def summary_of(run: Run, centres: HostArray | None = None) -> Summary:
         divergences,
         not failures,
         failures,
-        warnings,
+        run.description.warnings + warnings,
         groups,
         parameters,
         apart is not None,
+        run.description.dates,
+        run.description.remarks,
     )
 
 

@@ -29,6 +29,7 @@ def verdict_lines(summary: "Summary") -> Iterator[str]:
         yield f"NOT CONVERGED: {'; '.join(summary.failures)}."
         yield f"Next: {_next_step(summary)}"
     yield from (f"WARNING: {warning}." for warning in summary.warnings)
+    yield from (f"Note: {remark.removesuffix('.')}." for remark in summary.remarks)
 
 
 def _next_step(summary: "Summary") -> str:

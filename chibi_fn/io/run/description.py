@@ -1,6 +1,6 @@
 """Everything about a run but its arrays, as kept in the root group's attributes."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from chibi_fn.inference.chain import START_STAGES
@@ -54,6 +54,12 @@ class Description:
     inputs: list[dict[str, str]]
     """File names and SHA-256 hashes."""
     versions: dict[str, str]
+    dates: list[str] = field(default_factory=list)
+    """Of each track, in UTC."""
+    remarks: list[str] = field(default_factory=list)
+    """What should be known of the inputs, and of how they were joined."""
+    warnings: list[str] = field(default_factory=list)
+    """What in the inputs casts doubt on the result."""
 
     def attributes(self) -> dict[str, Any]:
         facts = asdict(self) | {"model": self.model.to_json()}
@@ -61,7 +67,7 @@ class Description:
 
     @classmethod
     def from_attributes(cls, attributes: dict[str, Any]) -> "Description":
-        facts = {name: attributes[name] for name in cls.__dataclass_fields__}
+        facts = {name: attributes[name] for name in cls.__dataclass_fields__ & attributes.keys()}
         facts["model"] = ModelSpec.from_json(facts["model"])
         facts["sampler"] = SamplerSettings(**facts["sampler"])
         return cls(**facts)
