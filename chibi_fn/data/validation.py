@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from chibi_fn.backend import HostArray
-from chibi_fn.data.impossible import impossible_rows
+from chibi_fn.data.impossible import LONGEST_BASELINE, impossible_rows
 from chibi_fn.errors import ChibiError
 
 _LOWEST_FREQUENCY = 1e6
@@ -38,9 +38,9 @@ def checked_columns(
     }
     _require(columns["sigma"] > 0, "sigma must be positive")
     _require(columns["frequency"] >= _LOWEST_FREQUENCY, "frequency must be in Hz, 1e6 or more")
-    seconds = np.hypot(columns["u"], columns["v"]) / columns["frequency"]
+    is_too_long = np.hypot(columns["u"], columns["v"]) > LONGEST_BASELINE * columns["frequency"]
     rest = (columns[name] for name in ("visibility", "sigma", "time"))
-    for quantity, is_impossible in impossible_rows(seconds, *rest).items():
+    for quantity, is_impossible in impossible_rows(is_too_long, *rest).items():
         _require(~is_impossible, f"the {quantity} must be one that a measurement can have")
     return columns | _station_columns(station1, station2, rows)
 

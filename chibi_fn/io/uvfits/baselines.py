@@ -105,3 +105,23 @@ def factor_to_seconds(track: Track, match: Match, frequency: float) -> float:
         f"a typical baseline is {typical:.3g}, which is possible in neither seconds nor "
         "wavelengths: check PSCAL"
     )
+
+
+def too_long(seconds: HostArray, pairs: HostArray, positions: HostArray) -> HostArray:
+    """The rows that no baseline of the array could give. `pairs[2, row]` index `positions`.
+
+    A baseline that is mostly longer than its positions allow has a station in orbit.
+    """
+    is_placed = positions.any(axis=1)
+    is_wild: HostArray = seconds > LONGEST_BASELINE
+    if not is_placed.any():
+        return is_wild
+    extent = np.linalg.norm(np.ptp(positions[is_placed], axis=0)) / erfa.CMPS
+    if not (is_over := seconds > 2 * extent).any():
+        return is_wild
+    length = np.linalg.norm(positions[pairs[0]] - positions[pairs[1]], axis=1) / erfa.CMPS
+    fits = (seconds < (1 + TOLERANCE) * length) & is_placed[pairs[0]] & is_placed[pairs[1]]
+    baseline = pairs.min(axis=0) * len(positions) + pairs.max(axis=0)
+    is_grounded = 2 * np.bincount(baseline, fits) > np.bincount(baseline)
+    is_wild |= is_over & is_grounded[baseline]
+    return is_wild

@@ -157,7 +157,8 @@ def _arranged(data: HostArray, axes: dict[str, Axis], header: Any) -> HostArray:
 
 
 def _whole(values: HostArray) -> HostArray:
-    whole: HostArray = np.rint(np.nan_to_num(values, posinf=0, neginf=0)).astype(np.intp)
+    """0 for what is no count of anything, so that such a baseline passes as an autocorrelation."""
+    whole: HostArray = np.rint(np.where(np.abs(values) < 2**31, values, 0)).astype(np.intp)
     return whole
 
 

@@ -9,20 +9,20 @@ import numpy as np
 
 from chibi_fn.backend import HostArray
 from chibi_fn.data.bands import rows_by_label
-from chibi_fn.data.impossible import LONGEST_BASELINE, impossible_rows
+from chibi_fn.data.impossible import impossible_rows
 from chibi_fn.data.observation import Observation
 from chibi_fn.data.segments import integration_times
 from chibi_fn.errors import ChibiError
 from chibi_fn.io.dates import time_text
-from chibi_fn.io.uvfits.antennas import Antennas, read_antennas
-from chibi_fn.io.uvfits.baselines import TOLERANCE, Track, factor_to_seconds
 from chibi_fn.io.uvfits.calibration import calibration_remarks
-from chibi_fn.io.uvfits.equinox import to_j2000
 from chibi_fn.io.uvfits.flags import flagged_hands
+from chibi_fn.io.uvfits.geometry import read_geometry
 from chibi_fn.io.uvfits.groups import Groups, read_groups
 from chibi_fn.io.uvfits.hands import StokesI, require_one_kind_of_feed, stokes_i
 from chibi_fn.io.uvfits.opening import FilePath, open_uvfits
 from chibi_fn.io.uvfits.tables import Source, read_frequencies, read_scans, read_sources
+
+_HIGHEST_FREQUENCY = 1e16
 
 
 class Choice(NamedTuple):
@@ -109,15 +109,16 @@ def _part(
     frequencies, widths = read_frequencies(units, groups, choice.setup, source)
     own_row, if_index, channel = np.nonzero(data.weight[rows])
     row, frequency = rows[own_row], frequencies[if_index, channel]
-    if not (frequency > 0).all():
-        raise ChibiError(f"a frequency is {frequency.min():g} Hz: check the FREQ axis")
-    ra, dec, north = to_j2000(source.ra, source.dec, source.equinox)
-    antennas, uvw, remarks = _geometry(units, groups, choice, rows, source.dec, frequency[0])
+    if len(wrong := frequency[~((frequency > 0) & (frequency < _HIGHEST_FREQUENCY))]):
+        raise ChibiError(f"a frequency is {wrong[0]:g} Hz: check the FREQ axis")
+    reference = groups.axes["FREQ"].reference or frequency[0]
+    ra, dec, antennas, uvw, is_too_long, remarks = read_geometry(
+        units, groups, rows, source, reference
+    )
     is_kept = weight_after_flags[rows].any(axis=(1, 2))
     used = np.union1d(antennas.first[is_kept], antennas.second[is_kept])
     require_one_kind_of_feed(groups.hands, {antennas.names[n]: antennas.feeds[n] for n in used})
-    turned = (uvw[1] + 1j * uvw[0]) * np.exp(1j * north)
-    u, v, w = (seconds[own_row] * frequency for seconds in (turned.imag, turned.real, uvw[2]))
+    u, v, w = (seconds[own_row] * frequency for seconds in uvw)
     scans = read_scans(units, len(groups.time))
     lengths = integration_times(
         groups.time[rows], antennas.first, antennas.second, groups.integration[rows]
@@ -140,41 +141,15 @@ def _part(
         positions=antennas.positions,
         bandwidth=widths[if_index] if np.ptp(widths) else float(widths[0]),
         integration=lengths[own_row] if np.ptp(lengths) else float(lengths[0]),
-        remarks=tuple(remarks),
+        remarks=remarks,
     )
     part = Part(choice, observation.with_sorted_stations(), if_index)
-    return _without_impossible_rows(part, np.abs(turned)[own_row])
+    return _without_impossible_rows(part, is_too_long[own_row])
 
 
-def _geometry(
-    units: Any, groups: Groups, choice: Choice, rows: HostArray, dec: float, frequency: float
-) -> tuple[Antennas, HostArray, list[str]]:
-    """The rows' antennas, their `[3, row]` u, v and w in seconds, and what had to be set right."""
-    uvw = np.stack([each[rows] for each in groups.uvw])
-    pairs = np.stack([groups.antenna1, groups.antenna2])
-    track = Track(uvw[:2], groups.time[rows], pairs[:, rows], dec)
-    cited = np.unique(pairs[:, groups.subarray == choice.subarray])
-    antennas = read_antennas(units, choice.subarray, track, cited)
-    reference = groups.axes["FREQ"].reference or frequency
-    factor = factor_to_seconds(track.sample(), antennas.match, reference)
-    uvw *= factor
-    uvw[2, ~(np.abs(uvw[2]) < LONGEST_BASELINE)] = 0.0
-    remarks = []
-    if antennas.shift:
-        remarks.append(
-            "its antenna table and its rows count from different numbers, and are matched"
-        )
-    if factor != 1:
-        unit = "wavelengths" if factor < 1 else "seconds"
-        remarks.append(f"u and v are stored in {unit}, which its header mistakes, and are read so")
-    if abs((scale := antennas.match.scale * factor) - 1) > TOLERANCE:
-        remarks.append(f"u and v are {scale:.3g} times what the stations' positions give")
-    return antennas, uvw, remarks
-
-
-def _without_impossible_rows(part: Part, seconds: HostArray) -> Part:
+def _without_impossible_rows(part: Part, is_too_long: HostArray) -> Part:
     whole = part.observation
-    masks = impossible_rows(seconds, whole.visibility, whole.sigma, whole.time)
+    masks = impossible_rows(is_too_long, whole.visibility, whole.sigma, whole.time)
     if not masks:
         return part
     remarks = []

@@ -220,6 +220,7 @@ def test_calibration_that_would_change_the_data_is_mentioned(tables, named, path
         ("weight", 2, 1e30),
         ("weight", 2, 1e-30),
         ("u or v", "UU", 1e20),
+        ("u or v", "VV", 1.0),
         ("date", "DATE", 1e20),
         ("date", "DATE", -2457854.5),
     ],
@@ -235,6 +236,20 @@ def test_an_impossible_value_is_left_out_and_named(quantity, place, value, path,
     baseline = f"{VLBA.stations[VLBA.station1[7]]}-{VLBA.stations[VLBA.station2[7]]}"
     assert f"impossible {quantity}, first on {baseline} at " in band.remarks[0]
     assert band.remarks[0] in chibi("info", path).stdout
+
+
+@pytest.mark.parametrize(
+    ("card", "cause"), [("CRVAL7", "not on the sky"), ("CRVAL4", "frequency"), ("PZERO5", "date")]
+)
+def test_an_impossible_value_in_the_header_is_refused(card, cause, path):
+    with pytest.raises(ChibiError, match=f"data.uvf: .*{cause}"):
+        read(File(cards={card: 1e20}), path)
+
+
+def test_a_station_in_orbit_keeps_its_rows_though_listed_on_the_ground(path):
+    band = coverage("BHEX", 230e9, schedule=SCHEDULE)
+    places = np.where(band.positions.any(axis=1)[:, None], band.positions, VLBA.positions[0])
+    assert_same_rows(read(observed(band, tables=[listing(band, places=places)]), path), band)
 
 
 def test_arrays_with_an_impossible_value_are_refused():
