@@ -50,7 +50,7 @@ def observe(
         signal = signal * observation.row_gains(gains, segment_index(observation, gain_interval))
     real, imaginary = generator(observation, seed, Stream.NOISE).normal(size=(2, len(signal)))
     scatter = observation.sigma * (real + 1j * imaginary) if noise else 0.0
-    measured = replace(observation, visibility=signal + scatter)
+    measured = replace(observation, visibility=signal + scatter, remarks=())
     if not threshold:
         return measured
     # Judging the noisy amplitudes would keep the upward fluctuations, and bias the data.

@@ -112,7 +112,7 @@ def too_long(seconds: HostArray, pairs: HostArray, positions: HostArray) -> Host
 
     A baseline that is mostly longer than its positions allow has a station in orbit.
     """
-    is_placed = positions.any(axis=1)
+    is_placed = np.linalg.norm(positions, axis=1) > 0
     is_wild: HostArray = seconds > LONGEST_BASELINE
     if not is_placed.any():
         return is_wild
