@@ -110,7 +110,23 @@ def _load_cupy() -> Any:
             "the cupy back end needs an NVIDIA GPU and CuPy (the cuda12 or cuda13 extra): "
             + str(error).strip().splitlines()[0]
         ) from error
+    _require_recent_gpu(cupy.cuda)
     return namespace(cupy.empty(0))
+
+
+def _require_recent_gpu(cuda: Any) -> None:
+    """The kernel that copies arrays takes a `__grid_constant__`, which came with Volta."""
+    capability = int(cuda.Device().compute_capability)
+    found = f"this GPU has compute capability {capability / 10}"
+    if capability < 70:
+        raise ChibiError(
+            f"{found}, and the cupy back end needs 7.0 (Volta) or later: choose another GPU "
+            "with CUDA_VISIBLE_DEVICES, or use the numpy back end"
+        )
+    if capability < 75 and cuda.runtime.runtimeGetVersion() >= 13000:
+        raise ChibiError(
+            f"{found}, and CUDA 13 needs 7.5 or later: install the cuda12 extra in place of cuda13"
+        )
 
 
 def _load_jax() -> Any:
