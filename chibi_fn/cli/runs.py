@@ -99,13 +99,13 @@ def _saying_how_to_resume(
     run: str, settings: dict[str, Any], repeated: tuple[str, ...]
 ) -> Iterator[None]:
     from chibi_fn.io.run import is_run
-    from chibi_fn.workflows.local_cluster import ClusterLost
+    from chibi_fn.workflows.local_cluster import JobStopped
 
     given = (f"--{name}={settings[name]}" for name in repeated if settings[name] is not None)
     advice = f"To continue: {shlex.join(['chibi', 'resume', run, *given])}"
     try:
         yield
-    except ClusterLost as error:
+    except JobStopped as error:
         raise click.ClickException(f"{error}. {advice}") from error
     except KeyboardInterrupt:
         click.echo(f"\nStopped. {advice if is_run(run) else 'Nothing was written.'}", err=True)

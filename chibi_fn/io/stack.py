@@ -6,6 +6,7 @@ Unwritten pixels read as NaN, chunks carry a checksum, and the attribute `comple
 
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from os import PathLike
 from typing import Any
@@ -18,12 +19,11 @@ from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import UAS, Grid
 from chibi_fn.images.sky_image import FLUX_UNIT, SkyImage
-from chibi_fn.io.groups import DAMAGE, open_group, safe_array
-from chibi_fn.io.places import Place
+from chibi_fn.io.groups import DAMAGE, find_group, is_present, location_of, safe_array
+from chibi_fn.io.places import Forbidden, Place
 
 FORMAT, VERSION = "chibi image stack", 1
 _CHUNK_PIXELS, _CHUNK_IMAGES = 2**18, 64
-_DAMAGE = (OSError, *DAMAGE)
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Stack:
     """An open stack. Its pixels stay in the store until they are asked for."""
 
     path: str
+    place: Place
     arrays: dict[str, Any]
     facts: dict[str, Any]
     grid: Grid
@@ -44,10 +45,13 @@ class Stack:
         return str(self.facts["identity"])
 
     def names(self) -> list[str]:
-        try:
-            stored = self.arrays["name"][:].tolist()
-        except _DAMAGE as error:
-            raise ChibiError(f"{self.path}: its names are damaged ({error})") from error
+        stored = [""] * len(self)
+        # Zarr stores nothing for names that are all empty, and some hosts forbid what is absent.
+        with suppress(*() if self.place.is_local else (Forbidden,)), self.place.reading():
+            try:
+                stored = self.arrays["name"][:].tolist()
+            except DAMAGE as error:
+                raise ChibiError(f"{self.path}: its names are damaged ({error})") from error
         return [name or f"{self.path}[{index}]" for index, name in enumerate(stored)]
 
     def images(self, rows: range) -> Iterator[SkyImage | ChibiError]:
@@ -57,31 +61,38 @@ class Stack:
         for chunk in range(rows.start // size, -(-rows.stop // size)):
             start, stop = max(rows.start, chunk * size), min(rows.stop, (chunk + 1) * size)
             lost = f"chunk {chunk} of {self.path} is"
-            try:
-                block = np.asarray(array[start:stop], dtype=float)
-            except _DAMAGE as error:
-                yield from [ChibiError(f"{lost} damaged ({type(error).__name__})")] * (stop - start)
+            block = self._block(start, stop)
+            if isinstance(block, Exception):
+                yield from [ChibiError(f"{lost} damaged ({type(block).__name__})")] * (stop - start)
                 continue
             blank = ChibiError(f"{lost} missing, or this image is blank")
             yield from (blank if np.isnan(p).all() else SkyImage(p, self.grid, unit) for p in block)
+
+    def _block(self, start: int, stop: int) -> HostArray | Exception:
+        """A bad chunk spoils its own images. A host that is out of reach stops the job."""
+        damage = (OSError, *DAMAGE) if self.place.is_local else DAMAGE
+        with self.place.reading():
+            try:
+                return np.asarray(self.arrays["images"][start:stop], dtype=float)
+            except damage as error:
+                return error
 
 
 def open_stack(path: str | PathLike[str]) -> Stack:
     """A complete stack, from a path or an fsspec URL."""
     place = Place.of(path)
-    try:
-        group: Any = open_group(place)
-        facts = dict(group.attrs)
-    except _DAMAGE as error:
-        raise ChibiError(_foreign(path)) from error
-    if facts.get("format") != FORMAT:
-        raise ChibiError(_foreign(path))
+    group = find_group(place)
+    if group is None or group.attrs.get("format") != FORMAT:
+        raise ChibiError(_foreign(path) if is_present(place) else f"{path} does not exist")
+    facts: dict[str, Any] = dict(group.attrs)
     if facts["version"] > VERSION:
         raise ChibiError(f"{path} was written by a newer chibi_fn: upgrade to read it")
-    if not facts.get("complete") or "images" not in group or "name" not in group:
+    with place.reading():
+        is_whole = facts.get("complete") and "images" in group and "name" in group
+    if not is_whole:
         raise ChibiError(f"{path} is an unfinished stack: delete it and make it again")
     arrays = {name: safe_array(group, name, place) for name in ("images", "name")}
-    return Stack(str(path), arrays, facts, Grid(**facts["grid"]))
+    return Stack(str(path), place, arrays, facts, Grid(**facts["grid"]))
 
 
 def _foreign(path: str | PathLike[str]) -> str:
@@ -126,12 +137,16 @@ def fill_stack(
     place.claim_folder()
     try:
         facts: Any = {"format": FORMAT, "version": VERSION, "grid": asdict(grid), "unit": unit}
-        group = zarr.open_group(place.address, mode="w-", attributes=facts)
-        images = _create_arrays(group, grid, names, dtype)
+        with place.writing():
+            group = zarr.create_group(location_of(place), zarr_format=3, attributes=facts)
+            images = _create_arrays(group, grid, names, dtype)
         for start in range(0, len(names), images.chunks[0]):
             rows = slice(start, min(start + images.chunks[0], len(names)))
-            images[rows] = block(rows)
-        group.update_attributes({"identity": uuid.uuid4().hex, "complete": True})
+            pixels = block(rows)
+            with place.writing():
+                images[rows] = pixels
+        with place.writing():
+            group.update_attributes({"identity": uuid.uuid4().hex, "complete": True})
     except BaseException:
         place.remove_folder()
         raise

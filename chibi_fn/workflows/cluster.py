@@ -1,6 +1,7 @@
 """Dask clusters: a private local one, or the user's own."""
 
 import logging
+import math
 import pkgutil
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
@@ -10,15 +11,15 @@ from itertools import islice
 from typing import Any, TypeAlias
 from weakref import WeakSet
 
-from distributed import Client, KilledWorker, as_completed
+from distributed import Client, KilledWorker, Security
 from distributed.client import ClosedClientError
 from distributed.comm.core import CommClosedError
 from distributed.utils import silence_logging_cmgr
 
 from chibi_fn import __version__
 from chibi_fn.errors import ChibiError
-from chibi_fn.workflows.local_cluster import GPU, ClusterLost, local_client
-from chibi_fn.workflows.progress import note
+from chibi_fn.workflows.local_cluster import GPU, JobStopped, local_client
+from chibi_fn.workflows.waiting import Tasks, Watch, able_to_run, thread_count
 from chibi_fn.workflows.worker import Needs, complaint, other_version, run_task
 
 Scheduler: TypeAlias = str | Client | None
@@ -33,6 +34,7 @@ class Cluster:
 
     client: Client
     needs: Needs
+    watch: Watch
     _futures: WeakSet[Any] = field(default_factory=WeakSet)
 
     def submit(self, task: Callable[..., Any], *arguments: Any) -> Any:
@@ -43,17 +45,27 @@ class Cluster:
         self._futures.add(future)
         return future
 
+    def tasks(self) -> Tasks:
+        """An empty set of tasks. Unlike a future's own `result`, it never waits in vain."""
+        return Tasks(self.submit, self.watch)
+
+    def call(self, task: Callable[..., Any], *arguments: Any) -> Any:
+        running = self.tasks()
+        running.add(task, *arguments)
+        return next(iter(running))
+
     def map(self, task: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
         """Yield `task(item)` for each item, in order of completion, with few in flight."""
-        waiting, running = iter(items), as_completed(loop=self.client.loop)
+        waiting, running = iter(items), self.tasks()
 
         def top_up() -> None:
-            room = _TASKS_PER_THREAD * max(1, _threads(self.client)) - running.count()
-            running.update([self.submit(task, item) for item in islice(waiting, max(room, 0))])
+            room = _TASKS_PER_THREAD * max(1, thread_count(self.client)) - len(running)
+            for item in islice(waiting, max(room, 0)):
+                running.add(task, item)
 
         top_up()
-        for future in running:
-            yield future.result()
+        for result in running:
+            yield result
             top_up()
 
     def drop_tasks(self) -> None:
@@ -64,16 +76,27 @@ class Cluster:
 
 @contextmanager
 def open_cluster(
-    scheduler: Scheduler, *, workers: int | None, tasks: int, backend: str, paths: Iterable[str]
+    scheduler: Scheduler,
+    *,
+    workers: int | None,
+    tasks: int,
+    backend: str,
+    paths: Iterable[str],
+    deadline: float = math.inf,
 ) -> Iterator[Cluster]:
-    """A cluster for at most `tasks` parallel tasks, whose workers need `backend` and `paths`."""
+    """A cluster for at most `tasks` parallel tasks, whose workers need `backend` and `paths`.
+
+    After `deadline`, on the monotonic clock, only tasks that can run are waited for.
+    """
     if workers is not None and workers < 1:
         raise ChibiError(f"workers must be at least 1, not {workers}")
     needs = Needs(__version__, backend, tuple(paths))
     with _client(scheduler, workers, tasks, needs) as client, _naming_losses():
+        watch = Watch(client, backend, deadline, workers_may_join=scheduler is not None)
         if scheduler is not None:
-            _check_workers(client, needs)
-        cluster = Cluster(client, needs._replace(paths=needs.paths[:_PATHS_SENT_WITH_A_TASK]))
+            _check_workers(client, needs, list(able_to_run(backend, watch.wait_for_a_worker())))
+        sent = needs._replace(paths=needs.paths[:_PATHS_SENT_WITH_A_TASK])
+        cluster = Cluster(client, sent, watch)
         try:
             yield cluster
         finally:
@@ -97,6 +120,12 @@ def _client(
 
 @contextmanager
 def _connected(address: str) -> Iterator[Client]:
+    keys = Security().get_tls_config_for_role("client")
+    if address.startswith("tls://") and not (keys["ca_file"] and keys["cert"]):
+        raise ChibiError(
+            f"{address} needs a key: set ca-file, and the client's cert and key, under "
+            "distributed.comm.tls in Dask's configuration"
+        )
     # Dask would log tracebacks for a lost scheduler, which gets a message of its own.
     with silence_logging_cmgr(logging.CRITICAL):
         try:
@@ -112,23 +141,16 @@ def _naming_losses() -> Iterator[None]:
     try:
         yield
     except KilledWorker as error:
-        raise ClusterLost(
+        raise JobStopped(
             "workers keep dying, perhaps for lack of memory. Finished work is saved"
         ) from error
     except (CancelledError, ClosedClientError, CommClosedError) as error:
-        raise ClusterLost("the scheduler has gone. Finished work is saved") from error
+        raise JobStopped("the scheduler has gone. Finished work is saved") from error
 
 
-def _threads(client: Client) -> int:
-    try:
-        return int(sum(client.nthreads().values()))
-    except (OSError, RuntimeError, AttributeError) as error:
-        # Which of these Dask raises depends on how far the client has come in closing.
-        raise CommClosedError from error
-
-
-def _check_workers(client: Client, needs: Needs) -> None:
-    names = _workers_for(client, needs.backend)
+def _check_workers(client: Client, needs: Needs, names: list[str]) -> None:
+    if not names:
+        raise ChibiError(f"no worker has a GPU: start one with --resources {GPU}=1")
     # This call needs nothing of chibi_fn, which a worker may lack.
     versions = client.run(
         pkgutil.resolve_name, "chibi_fn:__version__", workers=names, on_error="return"
@@ -141,15 +163,3 @@ def _check_workers(client: Client, needs: Needs) -> None:
     for name, reason in client.run(complaint, needs, workers=names, on_error="ignore").items():
         if reason:
             raise ChibiError(f"worker {name} {reason}")
-
-
-def _workers_for(client: Client, backend: str) -> list[str]:
-    while not (workers := client.scheduler_info(n_workers=-1)["workers"]):
-        note("Waiting for a worker to join the cluster", show=True)
-        client.wait_for_workers(1)
-    able = [
-        name for name, each in workers.items() if backend != "cupy" or each["resources"].get(GPU)
-    ]
-    if not able:
-        raise ChibiError(f"no worker has a GPU: start one with --resources {GPU}=1")
-    return able

@@ -8,20 +8,18 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any, NamedTuple
 
-from distributed import as_completed
-
 from chibi_fn.analysis.convergence import MAX_RHAT, MIN_ESS
 from chibi_fn.backend import get_backend
 from chibi_fn.errors import ChibiError
 from chibi_fn.io import units
-from chibi_fn.io.places import Place
+from chibi_fn.io.places import Inaccessible, Place
 from chibi_fn.io.run import Run, open_run
 from chibi_fn.io.run.description import SAMPLER_VERSION
 from chibi_fn.io.run.layout import create_run, enlarge_run
-from chibi_fn.io.run.writer import sole_writer
+from chibi_fn.io.run.writer import require_writable, sole_writer
 from chibi_fn.workflows import segment
 from chibi_fn.workflows.cluster import Cluster, Scheduler, open_cluster
-from chibi_fn.workflows.local_cluster import ClusterLost
+from chibi_fn.workflows.local_cluster import JobStopped
 from chibi_fn.workflows.options import MAX_DRAWS, ImagingOptions, positive, whole_number
 from chibi_fn.workflows.own_pieces import carrying_pieces
 from chibi_fn.workflows.plan import make_plan
@@ -69,22 +67,36 @@ def image(
     for line in plan.description.defaults:
         note(f"Default {line}", show=progress)
     create_run(place, *plan)
-    with _removed_if_refused(place):
+    with _held(place), _removed_if_refused(place):
         return _sample(
             open_run(place.address), None, _Execution(deadline, scheduler, workers, progress)
         )
 
 
 @contextmanager
-def _removed_if_refused(place: Place) -> Iterator[None]:
-    """Hold a new run. If it fails before any work, the corrected command can simply be repeated."""
-    with sole_writer(place):
-        try:
+def _held(place: Place) -> Iterator[None]:
+    """Be a run's only writer. A fault of its store, such as a full disk, loses nothing."""
+    try:
+        with sole_writer(place):
             yield
-        except ChibiError as error:
-            if not isinstance(error, ClusterLost) and not any(open_run(place.address).iterations):
-                place.remove_folder()
+    except Inaccessible as error:
+        raise JobStopped(f"{error}. The run is kept, to resume once that is put right") from error
+
+
+@contextmanager
+def _removed_if_refused(place: Place) -> Iterator[None]:
+    """If a new run is refused before any work, the corrected command can simply be repeated."""
+    try:
+        yield
+    except (JobStopped, Inaccessible):
+        raise
+    except ChibiError as error:
+        if any(open_run(place.address).iterations):
             raise
+        place.remove_folder()
+        raise ChibiError(
+            f"{error}. {place.address} held no work yet, and has been removed"
+        ) from error
 
 
 def resume(
@@ -108,7 +120,8 @@ def resume(
     if run.is_full and not until_converged and draws in (None, run.description.draws):
         return summary_of(run)
     _require_this_sampler(run)
-    with sole_writer(run.place):
+    require_writable(run.place)
+    with _held(run.place):
         return _sample(run, draws, _Execution(deadline, scheduler, workers, progress))
 
 
@@ -139,13 +152,14 @@ def _sample(run: Run, draws: int | None, execution: _Execution) -> Summary:
         tasks=len(settings.batches),
         backend=settings.backend,
         paths=[place.address],
+        deadline=execution.deadline,
     ) as cluster:
         if draws is not None:
             _enlarge(place, draws, until_converged=False)
         while True:
             _fill(open_run(place.address), cluster, execution)
             # On a worker, since R-hat needs memory in proportion to the number of draws.
-            summary: Summary = cluster.submit(judge, place.address).result()
+            summary: Summary = cluster.call(judge, place.address)
             wanted = _draws_wanted(open_run(place.address), summary)
             if wanted is None or time.monotonic() >= execution.deadline:
                 return summary
@@ -175,20 +189,19 @@ def _draws_wanted(run: Run, summary: Summary) -> int | None:
 
 def _fill(run: Run, cluster: Cluster, execution: _Execution) -> None:
     """Advance every batch, a segment at a time, until the arrays are full or time is up."""
-    done, running = list(run.iterations), as_completed(loop=cluster.client.loop)
+    done, running = list(run.iterations), cluster.tasks()
     advance = carrying_pieces(segment.advance, run.description.model, len(run.frequencies))
 
     def submit(batch: int) -> None:
         if done[batch] < run.last_step and time.monotonic() < execution.deadline:
             task = (run.place.address, run.description.identity, batch, segment.SEGMENT_SECONDS)
-            running.add(cluster.submit(advance, *task))
+            running.add(advance, *task)
 
     for batch in range(len(done)):
         submit(batch)
     label, steps = f"Sampling to {run.description.draws} draws", run.last_step * len(done)
     with progress_bar(label, steps, done=sum(done), unit="step", show=execution.progress) as bar:
-        for future in running:
-            batch, iteration = future.result()
+        for batch, iteration in running:
             bar.update(iteration - done[batch])
             done[batch] = iteration
             submit(batch)

@@ -30,12 +30,14 @@ _LEAN = {
     "distributed.admin.tick.interval": "1s",
     "distributed.admin.system-monitor.interval": "10s",
     "distributed.admin.system-monitor.gil.enabled": False,
+    # Dask would lock each worker's scratch folder by `flock`, which some file systems lack.
+    "distributed.worker.use-file-locking": False,
     # A laptop may sleep, and a nanny already reports a worker that dies.
     "distributed.scheduler.worker-ttl": None,
 }
 
 
-class ClusterLost(ChibiError):
+class JobStopped(ChibiError):
     """The job was sound, and can be continued."""
 
 
@@ -78,7 +80,7 @@ def _start(places: list[dict[str, Any]]) -> SpecCluster:
     try:
         return SpecCluster(nannies, scheduler, security=keys, silence_logs=logging.CRITICAL)
     except RuntimeError as error:
-        raise ClusterLost(f"the local cluster did not start ({error})") from error
+        raise JobStopped(f"the local cluster did not start ({error})") from error
 
 
 async def _kill_workers(cluster: Any) -> None:

@@ -10,6 +10,7 @@ from chibi_fn import __version__
 from chibi_fn.backend import get_backend
 from chibi_fn.backend.allocator import keep_freed_memory
 from chibi_fn.errors import ChibiError
+from chibi_fn.io.groups import is_present
 from chibi_fn.io.places import Place
 
 
@@ -35,8 +36,8 @@ def complaint(needs: Needs) -> str | None:
         return other_version(__version__, needs.version)
     try:
         get_backend(needs.backend)
-        unseen = [path for path in needs.paths if not Place.of(path).exists()]
-    except (ChibiError, OSError) as error:
+        unseen = [path for path in needs.paths if not is_present(Place.of(path))]
+    except ChibiError as error:
         return f"cannot do this job: {error}"
     return f"cannot see {unseen[0]}: use storage that all machines share" if unseen else None
 

@@ -4,14 +4,16 @@ import os
 import shutil
 import threading
 
+import dask
 import pytest
-from distributed import Client, Worker, get_worker
+from distributed import Client, LocalCluster, Security, Worker, get_worker
 
 from chibi_fn import ChibiError, __version__, image, open_run, resume, write_uvfits
 from chibi_fn.backend import get_backend
 from chibi_fn.workflows import cluster, local_cluster, segment, worker
 from chibi_fn.workflows.cluster import open_cluster
 from chibi_fn.workflows.worker import Needs, run_task
+from tests.docs.pages import ROOT, blocks_of
 from tests.workflows.real_cluster import PATIENCE, wait_until
 from tests.workflows.runs import OPTIONS, bands, new_run
 
@@ -158,7 +160,26 @@ def test_workers_with_their_own_copy_of_the_run_are_noticed(client, finished, mo
 def test_a_bad_scheduler_is_named(finished, own_client):
     with pytest.raises(ChibiError, match="cannot reach a Dask scheduler"):
         resume(finished, draws=11, scheduler="nonsense://127.0.0.1:1")
+    no_key = dask.config.set({"distributed.comm.tls.ca-file": None})
+    with no_key, pytest.raises(ChibiError, match="needs a key"):
+        resume(finished, draws=11, scheduler="tls://127.0.0.1:1")
     closed = Client(own_client.scheduler.address, set_as_default=False)
     closed.close()
     with pytest.raises(ChibiError, match="client is closed"):
         resume(finished, draws=11, scheduler=closed)
+
+
+def test_a_cluster_with_a_key_is_reached_through_dasks_configuration(chibi, finished):
+    keys = Security.temporary()
+    options = LOOPBACK | {"protocol": "tls://", "security": keys}
+    own = {"cert": keys.tls_client_cert, "key": keys.tls_client_key}
+    settings = {"distributed.comm.tls.ca-file": own["cert"], "distributed.comm.tls.client": own}
+    with LocalCluster(processes=False, n_workers=1, **options) as keyed, dask.config.set(settings):
+        result = chibi("resume", finished, "--draws=11", "--scheduler", keyed.scheduler_address)
+    assert (result.exit_code, open_run(finished).draws_done) == (0, 11)
+
+
+def test_the_manual_starts_no_cluster_that_admits_everyone():
+    for block in blocks_of(ROOT / "docs/clusters.md"):
+        assert "tcp://" not in block.code
+        assert "Cluster(" not in block.code or "security=True" in block.code

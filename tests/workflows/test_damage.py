@@ -6,9 +6,10 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from chibi_fn import ChibiError, export, image, open_run, resume, summarise
+from chibi_fn import ChibiError, Grid, export, image, open_run, resume, summarise, write_stack
 from tests.workflows.real_cluster import PATIENCE, Process
 from tests.workflows.runs import OPTIONS, bands, draws_of, new_run
 
@@ -118,8 +119,26 @@ def test_a_full_disk_is_named_and_loses_nothing(finished, extended, client, monk
 
 def test_a_disk_too_full_for_a_new_run_leaves_nothing(tmp_path, client, monkeypatch):
     fill_disk_at(monkeypatch, "/posterior/")
-    with pytest.raises(ChibiError, match="No space left"):
+    with pytest.raises(ChibiError, match=r"No space left.*No run was made"):
         image(bands(), tmp_path / "run.zarr", scheduler=client, progress=False, **OPTIONS)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_disk_that_fills_before_the_first_checkpoint_keeps_the_run(
+    tmp_path, reference, client, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        fill_disk_at(patch, "/checkpoints/")
+        with pytest.raises(ChibiError, match=r"No space left.*The run is kept"):
+            image(bands(), tmp_path / "run.zarr", scheduler=client, progress=False, **OPTIONS)
+    resume(tmp_path / "run.zarr", scheduler=client, progress=False)
+    assert draws_of(tmp_path / "run.zarr") == draws_of(reference)
+
+
+def test_a_disk_too_full_for_a_stack_is_named(tmp_path, monkeypatch):
+    fill_disk_at(monkeypatch, "/images/c/")
+    with pytest.raises(ChibiError, match=r"cannot write \S+stack: No space left"):
+        write_stack(tmp_path / "stack", np.ones((2, 8, 8)), Grid.square(8, 1e-9))
     assert not list(tmp_path.iterdir())
 
 

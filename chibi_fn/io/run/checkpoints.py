@@ -5,13 +5,15 @@ far its batch has come. So a task may run twice, late or beside another without 
 """
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 
 from chibi_fn.backend import to_host
 from chibi_fn.errors import ChibiError
 from chibi_fn.inference.chain import ChainState
-from chibi_fn.io.places import Place
+from chibi_fn.io.places import Inaccessible, Place
 from chibi_fn.io.run.records import DamagedRecord, ForeignRecord, decode, encode
 
 _NAME = re.compile(r"/(state|geometry)-(\d+)-(\d+)\.npz$")
@@ -26,6 +28,24 @@ class Checkpoints:
     @property
     def folder(self) -> Place:
         return self.run + "/checkpoints"
+
+    @property
+    def claim(self) -> Place:
+        """The first file that is written to a run at a URL."""
+        return self.folder + "/claim"
+
+    def are_listed(self) -> bool:
+        """Whether the host shows what is in the folder. Many web servers do not."""
+        if self.run.is_local:
+            return True
+        with suppress(Inaccessible):
+            return any(_NAME.search(f) or f.endswith("/claim") for f in self.folder.children())
+        return False
+
+    def first_saved(self, batch: int, iterations: Sequence[int]) -> int | None:
+        """The first of `iterations` that has a checkpoint, found without a listing."""
+        found = self.folder.which_exist([self._file("state", batch, at) for at in iterations])
+        return next(compress(iterations, found), None)
 
     def iterations(self, batches: int) -> list[int]:
         """How many steps each batch has completed."""
@@ -77,7 +97,7 @@ class Checkpoints:
         earlier = [at for at in found.get(("geometry", batch), []) if at <= oldest_kept]
         for kind, stale in ("state", states[:-_KEPT]), ("geometry", earlier[:-1]):
             for iteration in stale:
-                with suppress(FileNotFoundError):
+                with self.folder.writing(), suppress(FileNotFoundError):
                     self.run.files.rm_file(self._file(kind, batch, iteration).path)
 
     def _file(self, kind: str, batch: int, iteration: int) -> Place:

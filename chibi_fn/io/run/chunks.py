@@ -3,6 +3,7 @@
 Zarr takes 1 to 2 ms for each, which would be most of a summary's time.
 """
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,13 +31,15 @@ def write_chunk(place: Place, array: Any, chain: int, number: int, values: HostA
 
 
 def read_draws(place: Place, array: Any, chain: int, draws: slice) -> HostArray:
-    """`array[chain, draws]` of a plain array at `place`. What is missing has the fill value."""
+    """`array[chain, draws]` of a plain, local array. What is missing has the fill value."""
     shape, dtype = array.chunks[1:], array.dtype.newbyteorder("<")
     values = np.empty((max(draws.stop - draws.start, 0), *shape[1:]), array.dtype)
     for first in range(draws.start - draws.start % shape[0], draws.stop, shape[0]):
         start, stop = max(first, draws.start), min(first + shape[0], draws.stop)
         try:
-            data = CRC32C().decode(_file(place, array, chain, first // shape[0]).read())
+            data = CRC32C().decode(
+                Path(_file(place, array, chain, first // shape[0]).path).read_bytes()
+            )
             found = np.frombuffer(data, dtype).reshape(shape)[start - first : stop - first]
         except FileNotFoundError:
             found = array.fill_value

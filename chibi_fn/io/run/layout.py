@@ -15,7 +15,8 @@ from chibi_fn.backend import HostArray
 from chibi_fn.data.observation import Observation
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import UAS
-from chibi_fn.io.places import Place
+from chibi_fn.io.groups import ROOT
+from chibi_fn.io.places import Inaccessible, Place
 from chibi_fn.io.run.checkpoints import Checkpoints
 from chibi_fn.io.run.description import Description
 from chibi_fn.io.run.observed import band_columns
@@ -24,7 +25,6 @@ from chibi_fn.model.hyperpriors import scalars_of
 from chibi_fn.model.spec import ModelSpec
 from chibi_fn.sampling.nuts import Report
 
-ROOT = "zarr.json"
 MEAN_IMAGE = "constant_data/mean_image"
 _DIMENSIONS = ("chain", "draw", "x", "y", "term", "map", "band", "gain")
 _LIST_CHUNK = 2**18
@@ -78,21 +78,24 @@ def create_run(
     files = _files(description, bands, segments, held_out)
     if place.exists():
         raise place.taken()
-    if not place.is_local:
+    if place.is_local:
+        draft = place + f".{uuid.uuid4().hex[:8]}.partial"
+    else:
         # A remote folder cannot be renamed into place. Of two makers, only one writes this file.
-        claim = Checkpoints(place).folder
-        claim.make_folder()
-        (claim + "/claim").publish(description.identity.encode(), scratch=claim)
-        _write_all(place, files)
-        return
-    draft = place + f".{uuid.uuid4().hex[:8]}.partial"
+        draft, checkpoints = place, Checkpoints(place)
+        checkpoints.claim.publish(description.identity.encode(), scratch=checkpoints.folder)
     try:
         _write_all(draft, files)
-        Path(draft.path).rename(place.path)
-    except OSError as error:
-        raise (place.taken() if place.exists() else error) from error
-    finally:
+        if place.is_local:
+            with place.writing():
+                Path(draft.path).rename(place.path)
+    except BaseException as error:
         draft.remove_folder()
+        if not isinstance(error, Inaccessible):
+            raise
+        if place.is_local and place.exists():
+            raise place.taken() from error
+        raise Inaccessible(f"{error}. No run was made") from error
 
 
 def enlarge_run(

@@ -14,13 +14,14 @@ from chibi_fn.backend import HostArray
 from chibi_fn.data.observation import Observation
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import UAS, Grid
-from chibi_fn.io.groups import DAMAGE, open_group, safe_array
+from chibi_fn.io.groups import DAMAGE, ROOT, find_group, is_present, safe_array
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.checkpoints import Checkpoints
 from chibi_fn.io.run.chunks import is_plain, read_draws
 from chibi_fn.io.run.description import FORMAT, SAMPLER_VERSION, VERSION, Description
-from chibi_fn.io.run.layout import MEAN_IMAGE, ROOT, drawn_arrays
+from chibi_fn.io.run.layout import MEAN_IMAGE, drawn_arrays
 from chibi_fn.io.run.observed import stored_bands
+from chibi_fn.io.run.unlisted import iterations_unlisted
 from chibi_fn.model.hyperpriors import scalars_of
 from chibi_fn.model.template_image import IMAGE
 
@@ -198,16 +199,16 @@ class Run:
         if path not in self._arrays:
             self._arrays[path] = safe_array(self.group, path, self.place)
         array = self._arrays[path]
-        try:
-            # At a URL, Zarr gains more by fetching many chunks at once.
-            if chain is not None and self.place.is_local and is_plain(array):
-                values = read_draws(self.place + f"/{path}", array, *selection)
-            else:
-                values = array[selection]
-        except OSError as error:
-            raise ChibiError(f"cannot read {self.place.address}/{path}: {error}") from error
-        except DAMAGE as error:
-            raise self.lost(path, chain, "damaged or cut short") from error
+        place = self.place + f"/{path}"
+        with place.reading():
+            try:
+                # At a URL, Zarr gains more by fetching many chunks at once.
+                if chain is not None and place.is_local and is_plain(array):
+                    values = read_draws(place, array, *selection)
+                else:
+                    values = array[selection]
+            except DAMAGE as error:
+                raise self.lost(path, chain, "damaged or cut short") from error
         if (np.isnan(values) if values.dtype.kind == "f" else values < 0).any():
             raise self.lost(path, chain, "missing")
         return values
@@ -226,7 +227,7 @@ def open_run(path: str | PathLike[str]) -> Run:
     group = _root(place)
     if group is None:
         foreign = f"is not a chibi run, or its {ROOT} is damaged"
-        raise ChibiError(f"{path} {foreign if place.exists() else 'does not exist'}")
+        raise ChibiError(f"{path} {foreign if is_present(place) else 'does not exist'}")
     facts: dict[str, Any] = dict(group.attrs)
     try:
         if facts["format_version"] > VERSION:
@@ -238,7 +239,12 @@ def open_run(path: str | PathLike[str]) -> Run:
         batches = len(description.sampler.batches)
     except (KeyError, TypeError, ValueError) as error:
         raise ChibiError(f"the settings in {path} are damaged: {error!r}") from error
-    run = Run(place, group, description, Checkpoints(place).iterations(batches))
+    checkpoints = Checkpoints(place)
+    if checkpoints.are_listed():
+        iterations = checkpoints.iterations(batches)
+    else:
+        iterations = iterations_unlisted(checkpoints, group, description)
+    run = Run(place, group, description, iterations)
     if any(each.name == IMAGE for each in description.model.template):
         model = replace(description.model, mean_image=run._checked(MEAN_IMAGE, slice(None)))
         return replace(run, description=replace(description, model=model))
@@ -250,10 +256,5 @@ def is_run(path: str | PathLike[str]) -> bool:
 
 
 def _root(place: Place) -> zarr.Group | None:
-    try:
-        group = open_group(place)
-    except PermissionError as error:
-        raise ChibiError(f"cannot read {place.address}: {error.strerror or error}") from error
-    except (OSError, *DAMAGE):
-        return None
-    return group if group.attrs.get("format") == FORMAT else None
+    group = find_group(place)
+    return group if group is not None and group.attrs.get("format") == FORMAT else None

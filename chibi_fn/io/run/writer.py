@@ -2,18 +2,17 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
-
-import filelock
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
 
 from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
 from chibi_fn.inference.chain import ChainState
-from chibi_fn.io.groups import DAMAGE, open_group, safe_array
-from chibi_fn.io.places import Place
+from chibi_fn.io.groups import DAMAGE, ROOT, open_group, safe_array
+from chibi_fn.io.lease import Held, lease
+from chibi_fn.io.places import Inaccessible, Place
 from chibi_fn.io.run.checkpoints import Checkpoints
 from chibi_fn.io.run.chunks import is_plain, write_chunk
-from chibi_fn.io.run.layout import ROOT
 from chibi_fn.io.run.reader import Run
 
 _PATIENCE_SECONDS = 300
@@ -29,7 +28,8 @@ def write_draws(run: Run, chains: range, start: int, draws: Mapping[str, HostArr
 
 def _write_arrays(run: Run, chains: range, start: int, draws: Mapping[str, HostArray]) -> None:
     # Opened anew: in arrays that have grown since, the rest of the chunk must be kept.
-    root = open_group(run.place, "r+")
+    with run.place.writing():
+        root = open_group(run.place, "r+")
     for path, values in draws.items():
         if not values.size:
             continue
@@ -60,8 +60,21 @@ def _require_same(run: Run) -> None:
     raise ChibiError(f"{run.place.address} was removed or replaced while it was being sampled")
 
 
+def require_writable(place: Place) -> None:
+    """A web server would otherwise fail only after a segment, or lose its checkpoint."""
+    if place.is_local:
+        return
+    checkpoints, remedy = Checkpoints(place), "To continue the run, copy it to a folder"
+    try:
+        checkpoints.claim.write(b"")
+    except Inaccessible as error:
+        raise ChibiError(f"{error}. {remedy}") from error
+    if not checkpoints.are_listed():
+        raise ChibiError(f"{place.address} is on a host that does not list its files. {remedy}")
+
+
 def sole_writer(place: Place) -> AbstractContextManager[None]:
-    """Refuse a second writer of a local run. The system frees the lock when its holder dies.
+    """Refuse a second writer of a local run. One that has died holds nobody up.
 
     Elsewhere two writers only repeat each other's work, since both write the same bytes.
     """
@@ -73,13 +86,12 @@ def _locked(place: Place, name: str, *, patience: float) -> Iterator[None]:
     if not place.is_local:
         yield
         return
-    lock = filelock.FileLock(f"{Checkpoints(place).folder.path}/{name}", timeout=patience)
-    with place.writing():
-        try:
-            lock.acquire()
-        except filelock.Timeout as error:
-            raise ChibiError(f"another process is sampling {place.address}") from error
-    try:
+    folder = Path(Checkpoints(place).folder.path)
+    with ExitStack() as held:
+        with place.writing():
+            folder.mkdir(exist_ok=True)
+            try:
+                held.enter_context(lease(folder, name, patience=patience))
+            except Held as error:
+                raise ChibiError(f"another process is sampling {place.address}") from error
         yield
-    finally:
-        lock.release()
