@@ -20,6 +20,10 @@ class Moments(NamedTuple):
         squares = ((draws - mean) ** 2).sum(axis=0) + gap**2 * self.samples * count / total
         return Moments(total, self.mean + gap * count / total, self.squares + squares)
 
+    def part(self, index: int) -> "Moments":
+        """Along the first axis."""
+        return Moments(self.samples, self.mean[index], self.squares[index])
+
     @property
     def deviation(self) -> HostArray:
         return np.sqrt(self.squares / max(self.samples - 1, 1))

@@ -37,6 +37,13 @@ class Region:
             total += self._contains(grid.x + column * grid.dx, grid.y[:, None] + row * grid.dy)
         return total / _SUBPIXELS**2
 
+    def lies_within(self, grid: Grid) -> bool:
+        sine, cosine = abs(math.sin(self.angle)), abs(math.cos(self.angle))
+        norm = np.add if self.is_box else np.hypot
+        extent = norm(self.length * np.array([sine, cosine]), self.width * np.array([cosine, sine]))
+        reach = extent + 2 * np.abs([self.east - grid.x0, self.north - grid.y0])
+        return bool((reach <= (1 + 1e-9) * np.array([grid.nx * grid.dx, grid.ny * grid.dy])).all())
+
     def _contains(self, x: HostArray, y: HostArray) -> HostArray:
         along, across = along_and_across(x - self.east, y - self.north, self.angle)
         norm = np.maximum if self.is_box else np.hypot
@@ -58,10 +65,16 @@ def trace_ridge(restored: HostArray, detected: HostArray, grid: Grid, beam: floa
         turn = min(_SHARPEST_TURN, beam / radius)
         angle, point = _brightest(spline, core, radius, direction, turn)
         points.append(point)
-        column, row = np.round((point - [grid.x[0], grid.y[0]]) / [grid.dx, grid.dy]).astype(int)
+        row, column = nearest_pixels(point, grid)
         if 0 <= column < grid.nx and 0 <= row < grid.ny and detected[row, column]:
             direction, found = angle, len(points)
     return np.array(points[:found])
+
+
+def nearest_pixels(points: HostArray, grid: Grid) -> tuple[HostArray, HostArray]:
+    """The rows and columns of `points[..., 2]`, x then y."""
+    steps = np.round((points - [grid.x[0], grid.y[0]]) / [grid.dx, grid.dy]).astype(int)
+    return steps[..., 1], steps[..., 0]
 
 
 def _peak(spline: Any, image: HostArray, grid: Grid) -> HostArray:

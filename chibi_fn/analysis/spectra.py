@@ -29,16 +29,35 @@ def terms_through(fluxes: HostArray, frequencies: HostArray, reference: float) -
     return np.asarray(np.einsum("tf,df...->dt...", solve[1:], logs))
 
 
-def stands_out(mean: HostArray) -> HostArray:
-    """Where an image is well above empty sky, which the prior fills with a faint floor."""
-    return np.asarray(mean > _DETECTED * np.quantile(mean, 0.25))
+def floor_of(mean: HostArray) -> float:
+    """The brightness of empty sky, which the prior fills with a faint floor."""
+    return float(np.quantile(mean, 0.25))
 
 
-def is_detected(mean: HostArray, deviation: HostArray) -> HostArray:
-    """For a restored image. Single pixels under the resolution are never so well known."""
-    return np.asarray(stands_out(mean) & (mean > _DETECTED * deviation))
+def stands_out(mean: HostArray, floor: float | None = None) -> HostArray:
+    """Where an image is well above a `floor`: by default, its own."""
+    return np.asarray(mean > _DETECTED * (floor_of(mean) if floor is None else floor))
 
 
-def is_informed(deviation: HostArray) -> HostArray:
-    """Where a spectral map's `deviation[y, x]` is well under what it is on empty sky."""
-    return np.asarray(deviation < _INFORMED * np.quantile(deviation, 0.9))
+def is_significant(mean: HostArray, deviation: HostArray) -> HostArray:
+    """For a restored image or a region. Single pixels under the resolution never are."""
+    return np.asarray(mean > _DETECTED * deviation)
+
+
+def is_detected(mean: HostArray, deviation: HostArray, floor: float | None = None) -> HostArray:
+    return np.asarray(stands_out(mean, floor) & is_significant(mean, deviation))
+
+
+def upper_limit(mean: HostArray, deviation: HostArray) -> HostArray:
+    return np.asarray(mean + _DETECTED * deviation)
+
+
+def on_empty_sky(deviation: HostArray) -> float:
+    """What a spectral map's `deviation[y, x]` is where the data say nothing."""
+    return float(np.quantile(deviation, 0.9))
+
+
+def is_informed(deviation: HostArray, uninformed: float | None = None) -> HostArray:
+    """Where a `deviation` is well under what the prior leaves: by default, on its own empty sky."""
+    limit = on_empty_sky(deviation) if uninformed is None else uninformed
+    return np.asarray(deviation < _INFORMED * limit)

@@ -97,7 +97,7 @@ def show_series(axes: Any, series: Sequence[Series], line: bool = False) -> None
     """With error bars, or as a `line` in a band."""
     for label, x, y, deviation in series:
         if line:
-            colour = axes.plot(x, y, label=label)[0].get_color()
+            colour = axes.plot(x, y, ".-", markersize=3, label=label)[0].get_color()
             axes.fill_between(x, y - deviation, y + deviation, color=colour, alpha=0.25, lw=0)
         else:
             axes.errorbar(x, y, deviation, elinewidth=0.6, label=label, **_DOTS)

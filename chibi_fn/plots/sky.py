@@ -1,12 +1,13 @@
 """Maps of the sky: east on the left, with a scale bar and the beam."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib import patheffects
 from matplotlib.colors import LogNorm, Normalize
+from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse
 
 from chibi_fn.analysis.restoring import Beam
@@ -50,37 +51,60 @@ def show_map(
     axes.set(xlim=(east, west), ylim=(south, north), facecolor=_BLANK)
     axes.set(title=title, xlabel=f"East ({name})", ylabel=f"North ({name})")
     axes.figure.colorbar(shown, cax=axes.inset_axes((1.03, 0, 0.045, 1)), label=label)
-    _scale_bar(axes, east - west, name)
+    _scale_bar(axes, name)
     if beam:
         _beam(axes, beam, unit)
 
 
-def _scale_bar(axes: Any, width: float, unit: str) -> None:
-    decade = 10 ** math.floor(math.log10(width / 3))
-    length = max(step * decade for step in (1, 2, 5) if step * decade <= width / 3)
-    ends = np.array([1 - _MARGIN - length / width, 1 - _MARGIN])
-    style = {"color": "white", "transform": axes.transAxes}
-    line = {"linewidth": 1.2, "solid_capstyle": "butt", "path_effects": _OUTLINE, "gid": "scale"}
-    axes.plot(ends, [_MARGIN] * 2, **line, **style)
+def _follow_limits(axes: Any, place: Callable[[Any], None]) -> None:
+    """Marks are in data coordinates, so they are always true. This keeps them in view."""
+    place(axes)
+    for change in "xlim_changed", "ylim_changed":
+        axes.callbacks.connect(change, place)
+
+
+def _scale_bar(axes: Any, unit: str) -> None:
+    """At the lower right: a round length, of at most a third of the view."""
+    line: Any = {"linewidth": 1.2, "solid_capstyle": "butt", "path_effects": _OUTLINE}
+    # Unlike `plot`, `add_artist` leaves the data's limits alone.
+    bar = axes.add_artist(Line2D([], [], color="white", gid="scale", **line))
     box = {"facecolor": "black", "edgecolor": "none", "alpha": 0.6, "pad": 1}
-    text = {"ha": "center", "va": "bottom", "size": "small", "bbox": box}
-    axes.text(ends.mean(), 1.35 * _MARGIN, f"{length:g} {unit}", **text, **style)
+    text = {"color": "white", "ha": "center", "va": "bottom", "size": "small", "bbox": box}
+    label = axes.annotate("", (0, 0), (0, 4), textcoords="offset points", **text)
+
+    def place(axes: Any) -> None:
+        (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+        longest = abs(right - left) / 3
+        decade = 10.0 ** math.floor(math.log10(longest))
+        length = decade * max((step for step in (2, 5) if step * decade <= longest), default=1)
+        end, height = right - _MARGIN * (right - left), bottom + _MARGIN * (top - bottom)
+        start = end - math.copysign(length, right - left)
+        bar.set_data([start, end], [height, height])
+        label.xy = (start + end) / 2, height
+        label.set_text(f"{length:g} {unit}")
+
+    _follow_limits(axes, place)
 
 
 def _beam(axes: Any, beam: Beam, unit: float) -> None:
-    (east, west), (south, _) = axes.get_xlim(), axes.get_ylim()
-    inset = 0.6 * _MARGIN * (east - west) + beam.major / unit / 2
-    # In data coordinates x is east, so north turns towards east clockwise.
-    shape = beam.minor / unit, beam.major / unit
+    """At the lower left, or in the middle of a view that leaves it no room."""
     style: Any = {"fill": False, "color": "white", "path_effects": _OUTLINE, "gid": "beam"}
-    turn = -math.degrees(beam.angle)
-    axes.add_patch(Ellipse((east - inset, south + inset), *shape, angle=turn, **style))
+    # In data coordinates x is east, so north turns towards east clockwise.
+    shape, turn = (beam.minor / unit, beam.major / unit), -math.degrees(beam.angle)
+    ellipse = axes.add_artist(Ellipse((0, 0), *shape, angle=turn, **style))
+
+    def place(axes: Any) -> None:
+        near, far = np.transpose([axes.get_xlim(), axes.get_ylim()])
+        inset = 0.6 * _MARGIN + np.array(beam.extent) / unit / 2 / np.abs(far - near)
+        ellipse.set_center(tuple(near + np.minimum(inset, 0.5) * (far - near)))
+
+    _follow_limits(axes, place)
 
 
 def show_contours(
     axes: Any, pixels: HostArray, grid: Grid, levels: Sequence[float], colour: str, labelled: bool
 ) -> None:
-    """Over a map of `show_map`, at those `levels` that `pixels` cross."""
+    """Over a map of `show_map` on the same `grid`, at those `levels` that `pixels` cross."""
     unit, _ = sky_unit(grid)
     if crossed := [each for each in sorted(levels) if pixels.min() < each < pixels.max()]:
         style = {"colors": colour, "linewidths": 0.7}
@@ -90,7 +114,7 @@ def show_contours(
 
 
 def show_line(axes: Any, points: HostArray, grid: Grid, **style: Any) -> None:
-    """Over a map of `show_map`, through `points[points, 2]`: x then y, in radians."""
+    """Over a map of `show_map` on `grid`, through `points[points, 2]`: x then y, in radians."""
     axes.plot(*points.T / sky_unit(grid)[0], **style)
 
 

@@ -17,11 +17,11 @@ from chibi_fn.errors import ChibiError
 from chibi_fn.images.text import frequency_text
 from chibi_fn.io.dates import date_of
 from chibi_fn.io.units import Quantity
-from chibi_fn.plots import charts
+from chibi_fn.plots import charts, sky
 from chibi_fn.plots.charts import Series
 from chibi_fn.plots.features import histogram
 from chibi_fn.workflows.calibration import DrawFit, draw_fit, posterior_gains
-from chibi_fn.workflows.figures import canvas
+from chibi_fn.workflows.figures import UNCONSTRAINED, canvas
 from chibi_fn.workflows.measurements import measure_ridge
 from chibi_fn.workflows.options import whole_number
 from chibi_fn.workflows.results import FITTED, Results, Source, open_results
@@ -129,7 +129,10 @@ def plot_ridge_profile(
     beam: Quantity = FITTED,
     through: Sequence[Quantity] = (),
 ) -> Any:
-    """Brightness, or `alpha`, along the line of `measure_ridge`, within one deviation."""
+    """Brightness, or `alpha`, along the line of `measure_ridge`, within one deviation.
+
+    The line breaks where the data do not measure it.
+    """
     results = open_results(run)
     table = measure_ridge(results, beam=beam, through=through)
     if alpha and "alpha" not in table:
@@ -141,6 +144,11 @@ def plot_ridge_profile(
         for name, label in ({"alpha": "Between the outer bands"} if alpha else names).items()
     ]
     charts.show_series(ax := canvas(results, ax), series, line=True)
-    ax.set(**{"ylabel": "Spectral index α"} if alpha else {"ylabel": "Jy/beam", "yscale": "log"})
+    ax.update_datalim([(each, 0) for each in table["distance_mas"].values], updatey=False)
     ax.set_xlabel("Distance along the ridge line (mas)")
+    ax.set_ylabel("Spectral index α" if alpha else "Jy/beam")
+    if np.isnan([each.y for each in series]).all():
+        sky.show_notice(ax, UNCONSTRAINED)
+    elif not alpha:
+        ax.set_yscale("log")
     return ax

@@ -17,9 +17,9 @@ from chibi_fn.analysis.moments import Moments
 from chibi_fn.analysis.restoring import Beam
 from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
+from chibi_fn.images.grid import Grid
 from chibi_fn.images.sky_image import FLUX_UNIT
-from chibi_fn.io.fits_cube import write_cube
-from chibi_fn.io.fits_maps import write_image
+from chibi_fn.io.fits_maps import facts_of, is_even, write_cube, write_image
 from chibi_fn.io.places import Place
 from chibi_fn.io.table import table_csv
 from chibi_fn.io.units import Quantity
@@ -27,7 +27,7 @@ from chibi_fn.io.uvfits import write_uvfits
 from chibi_fn.workflows.calibration import flux_scales, posterior_gains, self_calibrated
 from chibi_fn.workflows.measurements import Regions, measure_regions, measure_ridge, region_weights
 from chibi_fn.workflows.options import whole_number
-from chibi_fn.workflows.results import FITTED, Results, Source, listed, open_results, stacked
+from chibi_fn.workflows.results import FITTED, Results, Source, listed, open_results
 from chibi_fn.workflows.settings import run_settings
 from chibi_fn.workflows.summary import Summary
 
@@ -62,7 +62,8 @@ def export(
     raw = _Images(results, None)
     chosen = raw if beam is None else _Images(results, results.beam(beam))
     files = [*_records(results), *raw.maps(), *(chosen.maps() if chosen.beam else ())]
-    files += chosen.cubes(_frequencies(results, cube)) if cube is not None else ()
+    if cube is not None:
+        files += chosen.cubes(_frequencies(results, cube, results.grid(chosen.beam)))
     files += chosen.draws(whole_number(draws, "draws", 0, MAX_DRAW_FILES))
     files += _visibilities(results) if uvfits else ()
     files[:0] = _measurements(results, regions, ridge, chosen.beam or FITTED)
@@ -111,6 +112,10 @@ class _Images:
         return "_restored" if self.beam else ""
 
     @property
+    def _grid(self) -> Grid:
+        return self.results.grid(self.beam)
+
+    @property
     def _unit(self) -> str:
         return "Jy/beam" if self.beam else FLUX_UNIT
 
@@ -133,8 +138,7 @@ class _Images:
             )
 
     def _intensity(self, frequency: float) -> Moments:
-        run = self.results.run
-        self.results.images([run.reference_frequency, *run.frequencies], self.beam)  # In one pass.
+        self.results.average_bands(self.beam)
         return self.results.image(frequency, self.beam).linear
 
     def _masked(self, term: int) -> HostArray:
@@ -156,16 +160,28 @@ class _Images:
             )
 
     def cubes(self, frequencies: list[float]) -> Iterator[_File]:
-        def write(part: str, path: Path) -> None:
+        @cache
+        def planes(part: str) -> HostArray:
             with np.errstate(all="ignore"):
                 images = self.results.images(frequencies, self.beam)
-            planes = getattr(stacked([each.linear for each in images]), part)
-            if not np.isfinite(planes).all():
+            found = np.stack([getattr(each.linear, part) for each in images])
+            if not np.isfinite(found).all():
                 raise ChibiError("the spectra overflow this far from the bands: ask for less")
-            write_cube(path, planes, self.results.run.grid, frequencies, **self._facts(self._unit))
+            return found
 
-        yield f"cube{self._tag}_mean.fits", partial(write, "mean")
-        yield f"cube{self._tag}_std.fits", partial(write, "deviation")
+        def plane(part: str, index: int) -> HostArray:
+            return np.asarray(planes(part)[index])
+
+        def write(part: str, path: Path) -> None:
+            write_cube(path, planes(part), self._grid, frequencies, **self._facts(self._unit))
+
+        digits = len(str(len(frequencies)))
+        for ending, part in ("mean", "mean"), ("std", "deviation"):
+            yield f"cube{self._tag}_{ending}.fits", partial(write, part)
+            # CASA reads no uneven frequency axis, but it can join single maps into one.
+            for n, frequency in enumerate(() if is_even(frequencies) else frequencies):
+                name = f"cube{self._tag}_planes/plane{n + 1:0{digits}}_{ending}"
+                yield self._map(name, partial(plane, part, n), self._unit, frequency)
 
     def _map(
         self, name: str, pixels: Callable[[], HostArray], unit: str, frequency: float | None = None
@@ -173,22 +189,18 @@ class _Images:
         run = self.results.run
         at = frequency or run.reference_frequency
         return f"{name}.fits", lambda path: write_image(
-            path, pixels(), run.grid, frequency=at, **self._facts(unit)
+            path, pixels(), self._grid, frequency=at, **self._facts(unit)
         )
 
     def _facts(self, unit: str) -> dict[str, Any]:
-        bands = self.results.run.observed[0]
         cards = _mark(self.results)
         if beam := self.beam:
             sizes = {"BMAJ": beam.major, "BMIN": beam.minor, "BPA": beam.angle}
             cards |= {key: math.degrees(size) for key, size in sizes.items()}
-        if (start := min(float(band.time.min()) for band in bands)) > 0:
-            cards |= {"MJD-OBS": start, "MJD": start}  # eht-imaging reads the second.
-        place = {key: getattr(bands[0], key) for key in ("source", "ra", "dec")}
-        return {"unit": unit, "cards": cards, **place}
+        return {"unit": unit, "cards": cards, **facts_of(self.results.run.observed[0])}
 
 
-def _frequencies(results: Results, given: Quantity) -> list[float]:
+def _frequencies(results: Results, given: Quantity, grid: Grid) -> list[float]:
     found: set[float] = set()
     for each in listed(given):
         match each.split(":") if isinstance(each, str) else [each]:
@@ -199,7 +211,7 @@ def _frequencies(results: Results, given: Quantity) -> list[float]:
                 found.add(results.frequency(frequency))
             case _:
                 raise ChibiError(f"a range is FIRST:LAST:PLANES, such as 8GHz:15GHz:8, not {each}")
-    most = min(MAX_PLANES, MAX_CUBE_NUMBERS // results.run.grid.size)
+    most = min(MAX_PLANES, MAX_CUBE_NUMBERS // grid.size)
     if not 0 < len(found) <= most:
         raise ChibiError(f"a cube on this grid has 1 to {most} planes, not {len(found)}")
     return sorted(map(float, found))
@@ -253,8 +265,8 @@ def _measurements(
         line = partial(measure_ridge, results, beam=beam, through=() if ridge is True else ridge)
         yield _bytes("ridge.csv", lambda: _csv(line()))
     if len(regions):
-        weights = region_weights(regions, results.run.grid)
-        yield _bytes("regions.csv", lambda: _csv(measure_regions(results, weights)))
+        region_weights(regions, results.run.grid)  # Refuses a bad one before any is written.
+        yield _bytes("regions.csv", lambda: _csv(measure_regions(results, regions, beam=beam)))
 
 
 def _csv(table: xarray.Dataset) -> bytes:

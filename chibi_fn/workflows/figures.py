@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from chibi_fn.analysis.restoring import Beam
+from chibi_fn.analysis.restoring import Beam, middle
 from chibi_fn.backend import HostArray
 from chibi_fn.images.grid import UAS
 from chibi_fn.images.sky_image import FLUX_UNIT
@@ -20,6 +20,7 @@ from chibi_fn.workflows.measurements import ridge_points
 from chibi_fn.workflows.results import FITTED, Results, Source, open_results
 from chibi_fn.workflows.ring import required_ring
 
+UNCONSTRAINED = "The data do not constrain it"
 _LINEAR_CONTRAST = 100
 """Up to this ratio of the peak to the median pixel, brightness is drawn on a linear scale."""
 _WIDEST_CONTRAST = {"Jy/beam": 1e4, FLUX_UNIT: 1e6}
@@ -45,11 +46,14 @@ def _view(run: Source, freq: Quantity, beam: Quantity) -> tuple[Results, float, 
 def _show(results: Results, ax: Any, pixels: HostArray, beam: Beam | None, **style: Any) -> Any:
     """A map that is not restored shows the fitted beam, as the resolution of the data."""
     ax = canvas(results, ax)
-    sky.show_map(ax, pixels, results.run.grid, beam=beam or results.beam(), **style)
+    sky.show_map(ax, pixels, results.grid(beam), beam=beam or results.beam(), **style)
     return ax
 
 
-def _brightness(mean: HostArray, beam: Beam | None, log: bool | None) -> dict[str, Any]:
+def _brightness(
+    results: Results, frequency: float, beam: Beam | None, log: bool | None
+) -> dict[str, Any]:
+    mean = middle(results.image(frequency, beam).linear.mean, results.run.grid)
     peak, typical, unit = mean.max(), np.median(mean), "Jy/beam" if beam else FLUX_UNIT
     log = peak > _LINEAR_CONTRAST * typical if log is None else log
     faintest = np.clip(2 * typical, peak / _WIDEST_CONTRAST[unit], peak / 10) if log else 0.0
@@ -68,7 +72,8 @@ def plot_image(
     results, frequency, restoring = _view(run, freq, beam)
     mean = results.image(frequency, restoring).linear.mean
     title = f"{'Restored mean' if restoring else 'Mean'}, {frequency_text(frequency)}"
-    return _show(results, ax, mean, restoring, title=title, **_brightness(mean, restoring, log))
+    style = _brightness(results, frequency, restoring, log)
+    return _show(results, ax, mean, restoring, title=title, **style)
 
 
 def plot_draw(
@@ -85,7 +90,7 @@ def plot_draw(
     results, frequency, restoring = _view(run, freq, beam)
     draw = results.run.draws_done - 1 if draw is None else draw
     pixels = results.draw(chain, draw, frequency, restoring)
-    style = _brightness(results.image(frequency, restoring).linear.mean, restoring, log)
+    style = _brightness(results, frequency, restoring, log)
     title = f"Chain {chain}, draw {draw}, {frequency_text(frequency)}"
     return _show(results, ax, pixels, restoring, title=title, **style)
 
@@ -121,8 +126,8 @@ def plot_credibility(
     else:
         deviation, name = results.term(term, restoring).deviation, _symbol(results, term)
     ax = plot_image(results, ax, freq=freq, beam=beam)
-    chosen = _credible_levels(deviation) if levels is None else levels
-    sky.show_contours(ax, deviation, results.run.grid, chosen, "cyan", labelled=True)
+    chosen = _credible_levels(middle(deviation, results.run.grid)) if levels is None else levels
+    sky.show_contours(ax, deviation, results.grid(restoring), chosen, "cyan", labelled=True)
     listed = ", ".join(f"{level:g}" for level in chosen)
     ax.set_title(f"σ({name}) = {listed} at {frequency_text(frequency)}")
     return ax
@@ -171,9 +176,9 @@ def plot_spectral_map(
     mean = results.image(beam=restoring).linear.mean
     levels = mean.max() / 2 / 4.0 ** np.arange(_CONTOURS if restoring else _CONTOURS // 2)
     levels = levels[levels > mean.min(where=results.emission(restoring), initial=np.inf)]
-    sky.show_contours(ax, mean, results.run.grid, levels.tolist(), "0.3", labelled=False)
+    sky.show_contours(ax, mean, results.grid(restoring), levels.tolist(), "0.3", labelled=False)
     if not shown.any():
-        sky.show_notice(ax, "The data do not constrain it")
+        sky.show_notice(ax, UNCONSTRAINED)
     return ax
 
 
@@ -182,9 +187,10 @@ def plot_ridge(
 ) -> Any:
     """The restored mean image, with the line of `measure_ridge`."""
     results = open_results(run)
-    points = ridge_points(results, results.beam(beam).circular, through)
-    ax = plot_image(results, ax, beam=results.beam(beam).circular)
-    sky.show_line(ax, points, results.run.grid, color="cyan", lw=0.8, marker=".", markersize=2)
+    circular = results.beam(beam).circular
+    points, grid = ridge_points(results, circular, through), results.grid(circular)
+    ax = plot_image(results, ax, beam=circular)
+    sky.show_line(ax, points, grid, color="cyan", lw=0.8, marker=".", markersize=2)
     ax.set_title("Ridge line")
     return ax
 

@@ -1,4 +1,7 @@
-"""Flux and spectral index with error bars: in regions, and along a jet's ridge line."""
+"""Flux and spectral index with error bars: in regions, and along a jet's ridge line.
+
+What the maps would mask is NaN here, with False in its column `_measured`: it is only the prior's.
+"""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -8,9 +11,10 @@ import numpy as np
 import xarray
 
 from chibi_fn.analysis import regions as geometry
+from chibi_fn.analysis import spectra
 from chibi_fn.analysis.moments import Moments
 from chibi_fn.analysis.regions import Region
-from chibi_fn.analysis.restoring import Beam
+from chibi_fn.analysis.restoring import Beam, middle, with_margin
 from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import FWHM_PER_SIGMA, MAS, Grid
@@ -28,20 +32,62 @@ _FORMS = (
 )
 
 
-def measure_regions(run: Source, regions: Regions = "all") -> xarray.Dataset:
+def measure_regions(
+    run: Source, regions: Regions = "all", *, beam: Quantity = FITTED
+) -> xarray.Dataset:
     """The flux in Jy at each band, and α between the outer bands, with their deviations.
 
     A region is text such as `core=circle:0mas,0mas,1mas`. A mapping takes names to such shapes or
-    to masks `[y, x]`. Positions are those of the centred maps.
+    to masks `[y, x]`. Positions are those of the centred maps. The maps restored with `beam` say
+    what is measured; it changes no value.
     """
     results = open_results(run)
-    weights = region_weights(regions, results.run.grid)
-    stack = np.stack(list(weights.values()))
-    found = _columns(results, lambda images: np.tensordot(images, stack, ((1, 2), (1, 2))), "flux")
-    return _table("region", {"region": np.array(list(weights), object), **found})
+    grid, restoring = results.run.grid, results.beam(beam)
+    shapes = _shapes(regions, grid)
+    weights = np.stack(list(_weights(shapes, grid).values()))
+    found = summed(results, lambda images: np.tensordot(images, weights, ((1, 2), (1, 2))))
+    within = [not isinstance(each, Region) or each.lies_within(grid) for each in shapes.values()]
+    columns = _columns(results, "flux", found, _measured_in(results, weights, found, restoring))
+    place = {"region": np.array(list(shapes), object), "within_field": np.array(within)}
+    return _table("region", place | columns)
+
+
+def _measured_in(
+    results: Results, weights: HostArray, found: Moments, beam: Beam
+) -> list[HostArray]:
+    """The maps' rule, for each of `summed`: most of a region's flux must lie where the restored map
+    is not masked, and the sum must itself pass the test that the map's pixels passed."""
+    grid, bands = results.run.grid, results.run.frequencies
+    results.average_bands(beam)
+
+    def is_mostly(unmasked: HostArray, frequency: float | None = None) -> HostArray:
+        # A beam spreads a source over the empty sky beside it, but a region's pixels hold none.
+        holds = middle(unmasked, grid) & results.emission(None, frequency)
+        flux = weights * results.image(frequency).linear.mean
+        return np.asarray((flux * holds).sum(axis=(1, 2)) > flux.sum(axis=(1, 2)) / 2)
+
+    # The field's flux is a parameter of the model, and needs no empty sky to stand out from.
+    is_field = (weights == 1).all(axis=(1, 2))
+    significant = spectra.is_significant(found.mean, found.deviation)
+    fluxes = [
+        (is_field | is_mostly(results.emission(beam, frequency), frequency)) & significant[band]
+        for band, frequency in enumerate(bands)
+    ]
+    terms = [
+        is_mostly(results.constrained(term, beam))
+        & results.informs(term, found.part(len(bands) + term - 1), beam)
+        & np.any(fluxes, axis=0)
+        for term in _terms(results)
+    ]
+    return fluxes + terms
 
 
 def region_weights(regions: Regions, grid: Grid) -> dict[str, HostArray]:
+    """`[y, x]` for each region: the share of each pixel that it holds."""
+    return _weights(_shapes(regions, grid), grid)
+
+
+def _shapes(regions: Regions, grid: Grid) -> dict[str, Region | HostArray]:
     named: list[tuple[str, Any]]
     if isinstance(regions, Mapping):
         named = list(regions.items())
@@ -52,18 +98,24 @@ def region_weights(regions: Regions, grid: Grid) -> dict[str, HostArray]:
         named = [(name.strip() or shape, shape) for name, _, shape in texts]
     if not 0 < len(named) == len(dict(named)) <= MAX_REGIONS:
         raise ChibiError(f"give 1 to {MAX_REGIONS} regions, each with a name of its own")
-    weights = {name: _weights(shape, grid) for name, shape in named}
+    return {name: _shape(given, grid) for name, given in named}
+
+
+def _weights(shapes: Mapping[str, Region | HostArray], grid: Grid) -> dict[str, HostArray]:
+    weights = {
+        name: each.coverage(grid) if isinstance(each, Region) else each
+        for name, each in shapes.items()
+    }
     for name, each in weights.items():
         if not each.any():
             raise ChibiError(f"the region {name} covers no pixel of the field")
     return weights
 
 
-def _weights(shape: str | HostArray, grid: Grid) -> HostArray:
-    if isinstance(shape, str):
-        is_all = shape.strip().lower() == "all"
-        return np.ones(grid.shape) if is_all else _region(shape).coverage(grid)
-    mask = np.asarray(shape, float)
+def _shape(given: str | HostArray, grid: Grid) -> Region | HostArray:
+    if isinstance(given, str):
+        return np.ones(grid.shape) if given.strip().lower() == "all" else _region(given)
+    mask = np.asarray(given, float)
     if mask.shape != grid.shape or not ((mask >= 0) & (mask <= 1)).all():
         raise ChibiError(f"a mask has the shape {grid.shape}, and values from 0 to 1")
     return mask
@@ -104,13 +156,17 @@ def measure_ridge(
         np.exp(-0.5 * ((at[:, None] - axis) * FWHM_PER_SIGMA / width) ** 2)
         for at, axis in zip(points.T, (grid.x, grid.y), strict=True)
     )
-    found = _columns(results, lambda images: np.sum(rows @ images * columns, -1), "brightness")
+    found = summed(results, lambda images: np.sum(rows @ images * columns, -1))
+    results.average_bands(circular)
+    masks = [results.emission(circular, each) for each in results.run.frequencies]
+    masks += [results.constrained(term, circular) for term in _terms(results)]
+    measured = [mask[geometry.nearest_pixels(points, results.grid(circular))] for mask in masks]
     place = {
         "distance_mas": geometry.distances_along(points) / MAS,
         **dict(zip(("east_mas", "north_mas"), points.T / MAS, strict=True)),
         "beam_mas": np.full(len(points), width / MAS),
     }
-    return _table("point", place | found)
+    return _table("point", place | _columns(results, "brightness", found, measured))
 
 
 def ridge_points(results: Results, beam: Beam, through: Sequence[Quantity] = ()) -> HostArray:
@@ -118,8 +174,10 @@ def ridge_points(results: Results, beam: Beam, through: Sequence[Quantity] = ())
     grid, width = results.run.grid, beam.major
     if len(through):
         return geometry.spaced(_corners(through, grid, width), width / 2)
-    mean = results.image(beam=beam).linear.mean
-    return geometry.trace_ridge(mean, results.emission(beam), grid, width)
+    mean, wider = results.image(beam=beam).linear.mean, results.grid(beam)
+    # Beyond the field there is only the beam's own tail to follow.
+    detected = with_margin(middle(results.emission(beam), grid), wider)
+    return geometry.trace_ridge(mean, detected, wider, width)
 
 
 def _corners(through: Sequence[Quantity], grid: Grid, beam: float) -> HostArray:
@@ -140,20 +198,34 @@ def points_in_field(points: Sequence[Quantity], grid: Grid, name: str) -> HostAr
     return found
 
 
-def _columns(
-    results: Results, measure: Callable[[HostArray], HostArray], quantity: str
-) -> dict[str, HostArray]:
-    """Each draw is measured whole, so the errors hold the correlations between pixels."""
+def summed(results: Results, measure: Callable[[HostArray], HostArray]) -> Moments:
+    """`[bands + terms, ...]`: `measure` of each band's image, and then the spectrum of that.
+
+    Each draw is measured whole, so the errors hold the correlations between pixels.
+    """
     bands, found = results.run.frequencies, Moments()
     for draws in results.chunks():
         parts = draws.measured(measure, bands), draws.terms(measure, bands)
         found = found.including(np.concatenate(parts, axis=1))
-    names = [f"{quantity}_band{n + 1}" for n in range(len(bands))]
-    names += [each.name for each in results.run.description.model.maps]
+    return found
+
+
+def _terms(results: Results) -> range:
+    return range(1, results.run.description.model.order + 1)
+
+
+def _columns(
+    results: Results, quantity: str, found: Moments, measured: Sequence[HostArray]
+) -> dict[str, HostArray]:
+    bands, count = results.run.frequencies, found.mean.shape[1]
+    fluxes = [f"{quantity}_band{n + 1}" for n in range(len(bands))]
+    names = fluxes + [each.name for each in results.run.description.model.maps]
     columns: dict[str, HostArray] = {}
-    count = found.mean.shape[1]
-    for name, mean, deviation in zip(names, found.mean, found.deviation, strict=True):
-        columns |= {name: mean, f"{name}_std": deviation}
+    for name, mean, std, flag in zip(names, found.mean, found.deviation, measured, strict=True):
+        columns[name], columns[f"{name}_std"] = np.where(flag, [mean, std], np.nan)
+        columns[f"{name}_measured"] = flag
+        if name in fluxes:
+            columns[f"{name}_limit"] = np.where(flag, np.nan, spectra.upper_limit(mean, std))
     columns |= {f"frequency_band{n + 1}_hz": np.full(count, each) for n, each in enumerate(bands)}
     return columns | {"converged": np.full(count, results.summary.converged)}
 

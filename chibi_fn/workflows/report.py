@@ -23,7 +23,8 @@ from chibi_fn.plots.sky import sky_unit
 from chibi_fn.workflows import diagnostics, figures, study_figures
 from chibi_fn.workflows.checks import FAILS_UNDER, check_fit
 from chibi_fn.workflows.core_shift import measure_core_shift
-from chibi_fn.workflows.measurements import measure_regions, ridge_points
+from chibi_fn.workflows.map_priors import fits_flux
+from chibi_fn.workflows.measurements import ridge_points, summed
 from chibi_fn.workflows.progress import progress_bar
 from chibi_fn.workflows.results import FITTED, Results, Source, open_results
 from chibi_fn.workflows.ring import ring_of
@@ -110,15 +111,17 @@ def _beam_text(beam: Beam, grid: Grid) -> str:
 
 def _images(results: Results, beam: Beam) -> Iterator[_Plan]:
     run, plots = results.run, []
-    for each in None, beam:
-        results.images([run.reference_frequency, *run.frequencies], each)  # In one pass.
-    fluxes, table = measure_regions(results).isel(region=0), [["Band", "Flux in the field (Jy)"]]
-    fixed = f"{run.description.model.flux:.4g} (fixed)"
-    for n, frequency in enumerate(run.frequencies, start=1):
+    results.average_bands(beam)
+    fluxes = summed(results, lambda images: images.sum(axis=(1, 2), dtype=float))
+    table = [["Band", "Flux in the field (Jy)"]]
+    for band, frequency in enumerate(run.frequencies):
         name, freq = frequency_text(frequency), f"{frequency!r}Hz"
-        flux, error = (fluxes[f"flux_band{n}{part}"].item() for part in ("", "_std"))
-        is_fixed = frequency == run.reference_frequency and not run.description.model.flux_prior
-        table.append([name, fixed if is_fixed else f"{flux:.4g} ± {error:.2g}"])
+        flux = f"{fluxes.mean[band]:.4g} ± {fluxes.deviation[band]:.2g}"
+        # With no spectral map, every band has the reference image.
+        is_reference = frequency == run.reference_frequency or not run.description.model.order
+        if is_reference and not fits_flux(run):
+            flux = f"{run.description.model.flux:.4g} (fixed)"
+        table.append([name, flux])
         plots += [
             (f"Mean image at {name}", partial(figures.plot_image, freq=freq)),
             (f"Uncertainty at {name}", partial(figures.plot_uncertainty, freq=freq)),

@@ -12,13 +12,14 @@ from chibi_fn.analysis import spectra
 from chibi_fn.analysis.centring import sharp_shift
 from chibi_fn.analysis.draws import SkyDraws
 from chibi_fn.analysis.moments import Moments
-from chibi_fn.analysis.restoring import Beam, fitted_beam, restore
+from chibi_fn.analysis.restoring import Beam, averaged, fitted_beam, restore, restored_grid
 from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import Grid
 from chibi_fn.io import units
 from chibi_fn.io.run import Run, open_run
 from chibi_fn.io.units import Quantity
+from chibi_fn.workflows.map_priors import offset_deviation, roughness
 from chibi_fn.workflows.monitoring import draw_centres
 from chibi_fn.workflows.summary import Summary, summary_of
 
@@ -26,6 +27,7 @@ FITTED = "fit"
 _FURTHEST_EXTRAPOLATION = 10
 """As a factor in frequency, beyond the outer bands."""
 _SAME_BAND = 0.03
+_PIXELS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,13 @@ class CentredDraws:
         # Moving the finished image keeps its flux, which moving I₀ and α apart would not.
         return self._moved(self.sky.intensity(frequency), positive=True)
 
+    def fields(self) -> HostArray:
+        """`[draws, terms, y, x]`: the spectral maps, or the logarithms that their priors are on."""
+        return self._moved(self.sky.spectral, positive=False)
+
     def spectral(self) -> HostArray:
         """`[draws, terms, y, x]`, each in its own unit."""
-        return self._in_units(self._moved(self.sky.spectral, positive=False))
+        return self._in_units(self.fields())
 
     def measured(
         self, measure: Callable[[HostArray], HostArray], frequencies: Sequence[float]
@@ -56,7 +62,7 @@ class CentredDraws:
         Under a law other than the polynomial, each map's mean, weighted by the reference image.
         """
         if self.sky.model.law:
-            maps = self._moved(self.sky.spectral, positive=False).swapaxes(0, 1)
+            maps = self.fields().swapaxes(0, 1)
             weight = self.intensity().astype(float) + 1e-300
             sums = np.stack([measure(weight * each) for each in maps], axis=1)
             return self._in_units(sums / np.maximum(measure(weight), 1e-300)[:, None])
@@ -81,11 +87,15 @@ class ImageMoments(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """A run as it stood when it was opened. Maps are `[y, x]`, with x growing to the east."""
+    """A run as it stood when it was opened. Maps are `[y, x]`, with x growing to the east.
+
+    Restored maps are wider than the run's field: see `grid`.
+    """
 
     run: Run
     _images: dict[tuple[float, Beam | None], ImageMoments] = field(default_factory=dict, repr=False)
     _spectral: dict[Beam | None, Moments] = field(default_factory=dict, repr=False)
+    _unweighted: dict[Beam | None, Moments] = field(default_factory=dict, repr=False)
 
     @cached_property
     def centres(self) -> HostArray:
@@ -98,8 +108,16 @@ class Results:
     def draws(self, chain: int, start: int, stop: int) -> CentredDraws:
         return CentredDraws(self.run.sky(chain, start, stop), self.centres[chain, start:stop])
 
-    def chunks(self) -> Iterator[CentredDraws]:
-        return (self.draws(*chunk) for chunk in self.run.chunks())
+    def grid(self, beam: Beam | None = None) -> Grid:
+        """The run's; or for maps restored with a `beam`, that with a margin all round."""
+        return self.run.grid if beam is None else restored_grid(self.run.grid, beam)
+
+    def chunks(self, beam: Beam | None = None) -> Iterator[CentredDraws]:
+        """Few enough at a time that the margins for a `beam` take little memory."""
+        most = max(_PIXELS_AT_ONCE // self.grid(beam).size, 1)
+        for chain, start, stop in self.run.chunks():
+            for first in range(start, stop, most):
+                yield self.draws(chain, first, min(first + most, stop))
 
     def spread_out(self, count: int) -> list[tuple[int, int]]:
         """The chain and number of up to `count` draws, evenly spaced over all chains."""
@@ -123,19 +141,24 @@ class Results:
         )
 
     def seen(self, images: HostArray, beam: Beam | None) -> HostArray:
-        return images if beam is None else restore(images, self.run.grid, beam)
+        return images if beam is None else restore(images, self.run.grid, beam, self.grid(beam))
 
     def images(self, frequencies: Sequence[float], beam: Beam | None = None) -> list[ImageMoments]:
         """At each frequency in Hz: Jy/pixel, or Jy/beam with a `beam`."""
         missing = (each for each in frequencies if (each, beam) not in self._images)
         found = dict.fromkeys(missing, ImageMoments(Moments(), Moments()))
-        for draws in self.chunks() if found else ():
+        for draws in self.chunks(beam) if found else ():
             for frequency, (linear, log10) in found.items():
                 images = self.seen(draws.intensity(frequency), beam)
                 logs = np.log10(np.maximum(images, np.finfo(images.dtype).tiny))
                 found[frequency] = ImageMoments(linear.including(images), log10.including(logs))
         self._images.update({(frequency, beam): each for frequency, each in found.items()})
         return [self._images[frequency, beam] for frequency in frequencies]
+
+    def average_bands(self, beam: Beam | None) -> None:
+        """Make each band's mean images now, raw and restored: one pass is cheaper than many."""
+        for each in None, beam:
+            self.images([self.run.reference_frequency, *self.run.frequencies], each)
 
     def image(self, frequency: float | None = None, beam: Beam | None = None) -> ImageMoments:
         return self.images([frequency or self.run.reference_frequency], beam)[0]
@@ -144,7 +167,7 @@ class Results:
         """`[terms, y, x]`: of each pixel, or of the images restored with a `beam`."""
         if beam not in self._spectral:
             found = Moments()
-            for draws in self.chunks():
+            for draws in self.chunks(beam):
                 found = found.including(
                     draws.spectral()
                     if beam is None
@@ -157,23 +180,42 @@ class Results:
         """One spectral map, counting from 1: α and then β, or those of the run's law."""
         if not 1 <= term <= (order := self.run.description.model.order):
             raise ChibiError(f"the run has {order} spectral term(s), so there is no term {term}")
-        count, mean, squares = self.spectral(beam)
-        return Moments(count, mean[term - 1], squares[term - 1])
+        return self.spectral(beam).part(term - 1)
 
     def constrained(self, term: int = 1, beam: Beam | None = None) -> HostArray:
         """Where there is emission, and the data say more of a spectral `term` than its prior."""
-        model, moments = self.run.description.model, self.term(term, beam)
-        if not model.raster:
-            return self.emission(beam)
-        unit = moments.mean if model.maps[term - 1].logarithmic else 1.0
-        return np.asarray(self.emission(beam) & spectra.is_informed(moments.deviation / unit))
+        return np.asarray(self.emission(beam) & self.informs(term, self.term(term, beam), beam))
 
-    def emission(self, beam: Beam | None = None) -> HostArray:
-        """Where the reference image has any."""
-        image = self.image(beam=beam).linear
+    def informs(self, term: int, values: Moments, beam: Beam | None) -> HostArray:
+        """Which `values` of a spectral `term` are known better than its prior would leave them."""
+        unit = values.mean if self.run.description.model.maps[term - 1].logarithmic else 1.0
+        uninformed = spectra.on_empty_sky(self._on_flat_sky(beam).deviation[term - 1])
+        # A map that is nearly one number is known as well on empty sky as on the source.
+        if roughness(self.run, term) <= uninformed / 2:
+            uninformed = offset_deviation(self.run, term)
+        return spectra.is_informed(values.deviation / unit, uninformed)
+
+    def _on_flat_sky(self, beam: Beam | None) -> Moments:
+        """The spectral fields as a `beam` would see them with no source in its wings.
+
+        A bright source's wings can fill a restored map, and leave no empty sky to compare with.
+        """
+        if beam not in self._unweighted:
+            found = Moments()
+            for draws in self.chunks(beam):
+                maps = draws.fields()
+                found = found.including(averaged(maps, self.run.grid, beam) if beam else maps)
+            self._unweighted[beam] = found
+        return self._unweighted[beam]
+
+    def emission(self, beam: Beam | None = None, frequency: float | None = None) -> HostArray:
+        """Where the image has any, by default at the reference frequency."""
+        grid, pixels = self.run.grid, self.image(frequency).linear.mean
         if beam is None:
-            return spectra.stands_out(image.mean)
-        return spectra.is_detected(image.mean, image.deviation)
+            return spectra.stands_out(pixels)
+        image = self.image(frequency, beam).linear
+        floor = spectra.floor_of(pixels) * beam.area / (grid.dx * grid.dy)
+        return spectra.is_detected(image.mean, image.deviation, floor)
 
     def frequency(self, value: Quantity | None) -> float:
         """Hz, from text such as `15GHz`. None means the reference frequency."""
@@ -234,6 +276,7 @@ class PosteriorMaps:
     """Maps are `[y, x]`, with x growing to the east. Each `Moments` has `mean` and `deviation`."""
 
     grid: Grid
+    """With a `beam` it is wider than the run's, so that no flux is lost."""
     intensity: Moments
     """At the reference frequency: Jy/pixel, or Jy/beam with a `beam`."""
     log10_intensity: Moments
@@ -243,6 +286,8 @@ class PosteriorMaps:
     """`[terms, y, x]`: α, then the curvature β, and so on; or the maps of the run's law."""
     summary: Summary
     beam: Beam | None
+    measured: HostArray
+    """`[terms, y, x]`: where `spectral` is measured by the data, and not left to its prior."""
 
 
 def posterior_maps(run: Source, *, beam: Quantity | None = None) -> PosteriorMaps:
@@ -251,14 +296,17 @@ def posterior_maps(run: Source, *, beam: Quantity | None = None) -> PosteriorMap
     restoring = None if beam is None else results.beam(beam)
     frequencies = [results.run.reference_frequency, *results.run.frequencies]
     reference, *bands = results.images(frequencies, restoring)
+    grid, terms = results.grid(restoring), range(1, results.run.description.model.order + 1)
+    measured = np.array([results.constrained(term, restoring) for term in terms], bool)
     return PosteriorMaps(
-        results.run.grid,
+        grid,
         reference.linear,
         reference.log10,
         stacked([each.linear for each in bands]),
         results.spectral(restoring),
         results.summary,
         restoring,
+        measured.reshape(-1, *grid.shape),
     )
 
 

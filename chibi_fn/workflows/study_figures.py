@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from chibi_fn.analysis.core_shift import law
+from chibi_fn.analysis.restoring import with_margin
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.text import frequency_text
 from chibi_fn.io.dates import date_of
@@ -41,10 +42,11 @@ def plot_core_shift(run: Source, ax: Any = None, *, shift: CoreShift | None = No
 def plot_registration(run: Source, ax: Any = None, *, shift: CoreShift | None = None) -> Any:
     """The lowest band's image, with the core and the part of the jet that registers the bands."""
     results = open_results(run)
-    found, grid = (shift or measure_core_shift(results)).registration, results.run.grid
-    freq = f"{results.run.frequencies[0]!r}Hz"
+    found = (shift or measure_core_shift(results)).registration
+    freq, grid = f"{results.run.frequencies[0]!r}Hz", results.grid(found.template.beam)
     ax = plot_image(results, ax, freq=freq, beam=found.template.beam, log=True)
-    sky.show_contours(ax, found.jet.astype(float), grid, [0.5], "cyan", labelled=False)
+    jet = with_margin(found.jet.astype(float), grid)
+    sky.show_contours(ax, jet, grid, [0.5], "cyan", labelled=False)
     sky.show_line(ax, found.core[None], grid, color="black", marker="+")
     ax.set_title("The core, and the jet that is registered")
     return ax

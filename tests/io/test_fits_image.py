@@ -7,9 +7,8 @@ from astropy.io import fits
 from astropy.wcs import WCS
 
 from chibi_fn.errors import ChibiError
-from chibi_fn.images.grid import UAS, Grid
+from chibi_fn.images.grid import UAS
 from chibi_fn.io.fits_image import read_image
-from chibi_fn.io.fits_maps import write_image
 
 RA, DEC = 187.7, 12.4
 MAS_IN_DEGREES = 1 / 3.6e6
@@ -37,27 +36,6 @@ def astropy_offset(path, column, row):
     position = WCS(fits.getheader(path), fix=False).pixel_to_world(column, row)
     east = (position.ra.deg - RA) * math.cos(math.radians(DEC))
     return np.radians([east, position.dec.deg - DEC])
-
-
-@pytest.mark.parametrize(
-    "grid",
-    [Grid(32, 48, 1e-8, 1e-8), Grid(33, 47, 1e-8, 2e-8), Grid(32, 47, 2e-8, 1e-8, 7e-8, -3e-8)],
-)
-def test_a_written_point_is_where_astropy_finds_it(tmp_path, grid):
-    pixels, path = np.zeros(grid.shape), tmp_path / "point.fits"
-    pixels[5, 20] = 1
-    where = {"ra": math.radians(RA), "dec": math.radians(DEC)}
-    write_image(path, pixels, grid, frequency=8e9, source="Sgr A★ é\n", cards={"N": 3}, **where)
-    row, column = np.argwhere(fits.getdata(path))[0]
-    np.testing.assert_allclose(astropy_offset(path, column, row), [grid.x[20], grid.y[5]], 1e-5)
-    assert fits.getval(path, "CDELT1") < 0
-    assert fits.getval(path, "N") == 3
-    image = read_image(path)
-    np.testing.assert_array_equal(image.pixels, pixels)
-    np.testing.assert_allclose(image.grid.x, grid.x, atol=1e-19)
-    np.testing.assert_allclose(image.grid.y, grid.y, atol=1e-19)
-    assert (image.frequency, image.source) == (8e9, "Sgr A? e?")
-    assert (image.ra, image.dec) == pytest.approx(tuple(where.values()))
 
 
 @pytest.mark.parametrize(

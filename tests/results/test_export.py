@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from astropy.io import fits
+from astropy.time import Time
 from astropy.wcs import WCS
 
 from chibi_fn import (
@@ -20,8 +21,6 @@ from chibi_fn import (
 from chibi_fn.analysis.residuals import normalised_residuals, reduced_chi2
 from chibi_fn.images.grid import MAS
 from chibi_fn.workflows.calibration import draw_fit
-
-pytestmark = pytest.mark.filterwarnings("ignore:'datfix' made the change")
 
 
 @pytest.fixture(scope="module")
@@ -58,19 +57,19 @@ def test_the_maps_are_moments_of_the_centred_draws(known, folder):
 
 def test_astropy_finds_the_core_to_the_north_east(known, folder):
     pixels, header = fits.getdata(folder / "band2_mean.fits", header=True)
-    row, column = np.unravel_index(pixels.argmax(), pixels.shape)
-    ra, dec = np.radians(WCS(header).pixel_to_world_values(column, row))
+    *_, row, column = np.unravel_index(pixels.argmax(), pixels.shape)
+    ra, dec = np.radians(WCS(header).celestial.pixel_to_world_values(column, row))
     band = known.results.run.observed[0][0]
     offset = (ra - band.ra) * np.cos(dec) / MAS, (dec - band.dec) / MAS
     assert offset == pytest.approx((1.0, 0.6), abs=0.01)
-    assert column < pixels.shape[1] / 2
-    assert (header["BUNIT"], header["FREQ"], header["OBJECT"]) == ("Jy/pixel", 16e9, known.source)
+    assert column < pixels.shape[-1] / 2
+    assert (header["BUNIT"], header["FREQ"], header["OBJECT"]) == ("JY/PIXEL", 16e9, known.source)
 
 
 def test_a_restored_map_keeps_its_flux_and_states_its_beam(folder):
     header = fits.getheader(folder / "intensity_restored_mean.fits")
     beam = [header[key] for key in ("BMAJ", "BMIN", "BPA")]
-    assert header["BUNIT"] == "Jy/beam"
+    assert header["BUNIT"] == "JY/BEAM"
     assert beam == pytest.approx([1 / 3.6e6, 0.6 / 3.6e6, 30])
     total = read_image(folder / "intensity_restored_mean.fits").pixels.sum()
     assert total == pytest.approx(1.25, rel=2e-3)
@@ -83,17 +82,36 @@ def test_the_masked_index_leaves_out_empty_sky(known, folder):
     np.testing.assert_allclose(masked[bright], known.alpha[bright], atol=0.01)
 
 
-def frequencies_of(path):
+def frequencies_of(path, key=" "):
     with fits.open(path) as parts:
         planes = np.arange(parts[0].shape[1])
-        return WCS(parts[0].header, parts).pixel_to_world_values(0, 0, planes, 0)[2]
+        return WCS(parts[0].header, parts, key).pixel_to_world_values(0, 0, planes, 0)[2]
 
 
 def test_a_cube_has_its_uneven_frequencies(folder):
-    assert frequencies_of(folder / "cube_restored_mean.fits") == pytest.approx([8e9, 9e9, 16e9])
+    path = folder / "cube_restored_mean.fits"
+    assert frequencies_of(path, "F") == pytest.approx([8e9, 9e9, 16e9])
     for part in "mean", "std":
         plane = fits.getdata(folder / f"cube_restored_{part}.fits")[0, 2]
-        np.testing.assert_allclose(plane, fits.getdata(folder / f"band2_restored_{part}.fits"))
+        band = fits.getdata(folder / f"band2_restored_{part}.fits")[0, 0]
+        np.testing.assert_allclose(plane, band)
+
+
+def test_an_uneven_cube_needs_no_table_for_its_coordinates(folder):
+    cube, header = fits.getdata(folder / "cube_restored_mean.fits", header=True)
+    assert WCS(header).wcs.ctype[2] == "PLANE"
+    for n, frequency in enumerate([8e9, 9e9, 16e9]):
+        path = folder / "cube_restored_planes" / f"plane{n + 1}_mean.fits"
+        assert frequencies_of(path) == pytest.approx([frequency])
+        np.testing.assert_array_equal(fits.getdata(path)[0, 0], cube[0, n])
+
+
+def test_every_map_has_four_axes_and_the_date(known, folder):
+    start = min(band.time.min() for band in known.results.run.observed[0])
+    for path in folder.rglob("*.fits"):
+        header = fits.getheader(path)
+        assert (header["NAXIS"], header["CTYPE4"], header["CRVAL4"]) == (4, "STOKES", 1), path
+        assert Time(header["DATE-OBS"]).mjd == pytest.approx(start, abs=1e-8)
 
 
 def test_an_even_cube_has_a_plain_axis(known, tmp_path):
@@ -206,6 +224,9 @@ def test_a_bad_option_is_refused_before_anything_is_written(known, tmp_path, opt
 def test_posterior_maps_agree_with_the_files(known, folder):
     maps = posterior_maps(known.results, beam="1mas,0.6mas,30deg")
     np.testing.assert_allclose(
-        maps.bands.mean[1], fits.getdata(folder / "band2_restored_mean.fits")[:, ::-1]
+        maps.bands.mean[1], fits.getdata(folder / "band2_restored_mean.fits")[0, 0, :, ::-1]
     )
-    assert maps.spectral.mean[0].flat[known.intensity.argmax()] == pytest.approx(0.5, abs=0.01)
+    core = maps.intensity.mean.argmax()
+    assert maps.spectral.mean[0].flat[core] == pytest.approx(0.5, abs=0.01)
+    masked = read_image(folder / "alpha_restored_masked.fits").pixels
+    np.testing.assert_array_equal(maps.measured[0], np.isfinite(masked))

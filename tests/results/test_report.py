@@ -106,14 +106,15 @@ def test_east_is_left_with_the_beam_and_a_true_scale_bar(known):
     pixels = axes.images[0].get_array()
     row, column = np.unravel_index(pixels.argmax(), pixels.shape)
     west, east, south, north = axes.images[0].get_extent()
-    peak = west + (column + 0.5) * (east - west) / 16, south + (row + 0.5) * (north - south) / 12
+    peak = west + (column + 0.5) * 0.4, south + (row + 0.5) * 0.4
+    assert pixels.shape == pytest.approx(((north - south) / 0.4, (east - west) / 0.4))
     assert peak == pytest.approx((1, 0.6))
     across, up = axes.transLimits.transform(peak)
     assert across < 0.5 < up
     (beam,), (bar,) = axes.patches, axes.lines
     tip = beam.get_patch_transform().transform((0, 1)) - beam.center
     assert tip == pytest.approx((0.5**0.5, 0.5**0.5))
-    assert np.ptp(bar.get_xdata()) * (east - west) == pytest.approx(2)
+    assert np.ptp(bar.get_xdata()) == pytest.approx(2)
     assert "2 mas" in [text.get_text() for text in axes.texts]
 
 
@@ -121,7 +122,10 @@ def test_an_index_that_the_data_leave_free_is_blank(known, rewritten):
     free = np.broadcast_to(np.resize([1.0, -1.0], (2, 6, 1, 1, 1)), (2, 6, 1, *known.grid.shape))
     results = open_results(rewritten(alpha=free))
     assert drawn("plot_spectral_map", results).images[0].get_array().mask.all()
-    assert drawn("plot_spectral_map", results, masked=False).images[0].get_array().count() == 192
+    assert not drawn("plot_spectral_map", results, masked=False).images[0].get_array().mask.any()
+    profile = drawn("plot_ridge_profile", results, alpha=True)
+    assert np.isnan(profile.lines[0].get_ydata()).all()
+    assert "The data do not constrain it" in [text.get_text() for text in profile.texts]
 
 
 def test_a_ring_is_measured_only_where_there_is_one(known, rings):

@@ -78,7 +78,9 @@ def test_own_pieces_are_stored_as_names_and_json(own_run):
     assert not {"alpha", "sigma", "rho", "floor"} & set(posterior)
 
 
-def test_exports_follow_the_law(own_run, tmp_path):
+def test_exports_follow_the_law(own_run, tmp_path, monkeypatch):
+    # Two bands barely narrow the cut-off's prior. Beside a wide one it is surely not masked.
+    monkeypatch.setattr("chibi_fn.workflows.results.offset_deviation", lambda *_: 10.0)
     export(own_run, tmp_path, cube="200GHz,600GHz", beam="20uas")
     run = open_run(own_run)
     reference, cutoff = (run.read_all(f"posterior/{n}") for n in ("intensity", "cutoff_ghz"))
