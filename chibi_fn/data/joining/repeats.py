@@ -11,16 +11,16 @@ from scipy.spatial import KDTree
 from chibi_fn.backend import HostArray
 from chibi_fn.data.joining.dishes import ground_positions
 from chibi_fn.data.observation import SECONDS_PER_DAY, Observation
+from chibi_fn.data.segments import integration_times
 
 NEGLIGIBLE_SHARE = 0.02
 """Of a band's rows, as when both parts of a split track keep the instant of the split."""
 CHANCE_SHARE = 0.5
 """Of rows known only by u and v, which neighbouring dishes and other nights nearly repeat."""
-LONGEST_ASSUMED = 120.0
-"""Seconds, of a row that does not say. Rows further apart are likely to be separate scans."""
+ASSUMED_SCAN = 120.0
+"""Seconds, of a row that is a whole scan and does not say how long."""
 _EARTH_SPIN = math.tau / 86164.1
 _ROUNDING = 1e-6
-_SAME_TIME = 0.05
 _HALF = 0.51
 """With a little to spare, since the middle of an average can lie just between two rows."""
 _LOOSELY = 0.1
@@ -77,19 +77,10 @@ def _copied_share(band: Observation) -> float:
 def _extent(band: Observation) -> _Extent:
     channels, row = np.unique(band.frequency, return_index=True)
     widths = np.maximum(np.broadcast_to(band.bandwidth, len(band))[row], _ROUNDING * channels)
-    seconds = _row_seconds(band)
+    lengths = integration_times(band.time, band.station1, band.station2, band.integration)
+    seconds = float(np.median(lengths)) or ASSUMED_SCAN
     margin = seconds / SECONDS_PER_DAY / 2
     return _Extent(seconds, band.time.min() - margin, band.time.max() + margin, channels, widths)
-
-
-def _row_seconds(band: Observation) -> float:
-    """As stated, unless the spacing of rows belies it: writers put one second for "unknown"."""
-    order = np.lexsort((band.time, band.baseline_index))
-    steps = np.diff(band.time[order]) * SECONDS_PER_DAY
-    steps = steps[(np.diff(band.baseline_index[order]) == 0) & (steps > _SAME_TIME)]
-    spacing = min(float(np.median(steps)) if len(steps) else math.inf, LONGEST_ASSUMED)
-    stated = float(np.median(band.integration))
-    return stated if stated > spacing / 5 else spacing
 
 
 def _shared(first: Observation, second: Observation, one: _Extent, other: _Extent) -> float:
