@@ -89,7 +89,8 @@ def _assignments(_: click.Context, option: click.Parameter, texts: tuple[str, ..
 def fit(**arguments: Any) -> None:
     """Fit a template to each image of FITS files, folders, stacks or runs (VIDA).
 
-    Repeat an interrupted command to continue it. The exit status is 3 if any image failed.
+    Repeat an interrupted command to continue it. Only rows whose status is ok are summarised. The
+    exit status is 3 if any image failed, or if the template describes none.
 
     \b
     Templates: ring (general-ring+constant), double, general-ring, gaussian-ring,
@@ -156,19 +157,21 @@ def _measure(
         click.echo(note, err=True)
     if figures:
         save_figures(features, figures)
-    if summary["failed"]:
+    if summary["failed"] or (summary["wrong_template"] and not summary["ok"]):
         raise SystemExit(SOME_IMAGES_FAILED)
 
 
 def _lines(summary: dict[str, Any]) -> Iterator[str]:
-    from chibi_fn.workflows.feature_report import UNCONVERGED
+    from chibi_fn.workflows.feature_report import UNCONVERGED, coverage
 
-    yield f"{summary['summarised']:,} of {summary['images']:,} images"
+    yield coverage(summary["images"], summary["left_out"])
     for run in summary["runs"]:
         verdict = f"{UNCONVERGED}: {'; '.join(run['failures'])}" if run["failures"] else "Converged"
         yield ". ".join([f"{run['path']}: {verdict}", *(f"But {each}" for each in run["warnings"])])
     if not summary["summarised"]:
         return
+    if summary["runs"] and summary["left_out"]:
+        yield "These figures hold only for the draws that are ok, not for the whole posterior."
     width = max(map(len, summary["features"]))
     yield " " * width + "".join(f"{each:>12}" for each in ("mean", "std", "16%", "median", "84%"))
     for name, spread in summary["features"].items():
@@ -181,5 +184,4 @@ def _notes(table: Any, summary: dict[str, Any]) -> Iterator[str]:
     for name, status in zip(troubled["image"].values[:5], troubled["status"].values, strict=False):
         yield f"{click.format_filename(name)}: {status}"
     if flagged := summary["images"] - summary["ok"]:
-        failed = summary["failed"]
-        yield f"{failed:,} failed and {flagged - failed:,} need a look: see the column status."
+        yield f"{flagged:,} not ok, of which {summary['failed']:,} failed: see the column status."

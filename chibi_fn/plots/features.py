@@ -30,7 +30,7 @@ def fit_figure(
         np.where(known, p.reshape(grid.shape), np.nan) / light.max() for p in (light, fitted)
     )
     figure = Figure(figsize=(12, 7), dpi=110, layout="constrained")
-    figure.suptitle(textwrap.fill(title.encode(errors="replace").decode(), 110), parse_math=False)
+    _entitle(figure, title)
     upper, lower = figure.subfigures(2, 1, height_ratios=(1.3, 1), squeeze=False)[:, 0]
     maps = upper.subplots(1, 3, sharex=True, sharey=True)
     extreme = max(np.nanmax(np.abs(light - fitted)), 1e-12)
@@ -50,6 +50,12 @@ def fit_figure(
     return figure
 
 
+def _entitle(figure: Figure, text: str, **style: Any) -> None:
+    """The text may hold any file's name."""
+    printable = text.encode(errors="replace").decode()
+    figure.suptitle(textwrap.fill(printable, 110), parse_math=False, **style)
+
+
 def _cut(grid: Grid, centre: tuple[float, float], direction: float) -> tuple[HostArray, ...]:
     """Offsets along a line and their positions, as far as it stays on the grid."""
     reach = math.hypot(grid.nx * grid.dx, grid.ny * grid.dy)
@@ -61,18 +67,17 @@ def _cut(grid: Grid, centre: tuple[float, float], direction: float) -> tuple[Hos
 
 def distributions_figure(columns: Mapping[Column, HostArray], warning: str = "") -> Figure:
     """A histogram of each column, with its median and its 16th to 84th percentiles."""
-    across = 4
+    columns, across = {column: values for column, values in columns.items() if values.size}, 4
     down = math.ceil(len(columns) / across)
-    figure = Figure(figsize=(3.1 * across, 2.3 * down), dpi=110, layout="constrained")
+    figure = Figure(figsize=(3.1 * across, 2.3 * max(down, 0.5)), dpi=110, layout="constrained")
     if warning:
-        figure.suptitle(warning, color="tab:red")
+        _entitle(figure, warning, color="tab:red")
     for index, (column, values) in enumerate(columns.items(), start=1):
         axes = figure.add_subplot(down, across, index)
         axes.set_xlabel(column.name, parse_math=False)
         if index % across == 1:
             axes.set_ylabel("Images")
-        if values.size:
-            histogram(axes, unwrapped(values, column.period))
+        histogram(axes, unwrapped(values, column.period))
     return figure
 
 

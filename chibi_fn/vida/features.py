@@ -1,6 +1,8 @@
 """Measurements as table rows: columns with their units in their names, and a status."""
 
 import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
@@ -12,10 +14,12 @@ from chibi_fn.images.shape import CENTRE, SKY_KINDS, Parameter, angle, length, n
 from chibi_fn.images.template import Template
 from chibi_fn.vida.divergences import Divergence
 from chibi_fn.vida.fit import Fit, fit_template, wrap
+from chibi_fn.vida.judgement import objections
 from chibi_fn.vida.rex import Rex, extract_rings
 from chibi_fn.vida.search import difficulty
 
-OK, FAILED, NOT_CONVERGED = "ok", "failed: ", "not converged"
+OK, FAILED, WRONG_TEMPLATE, NOT_CONVERGED = "ok", "failed: ", "wrong template: ", "not converged"
+_REASONS_SHOWN = 4
 _ANY = (-math.inf, math.inf)
 
 
@@ -73,9 +77,12 @@ class TemplateFit:
 
     def __call__(self, images: Array, grid: Grid) -> tuple[list[str], HostArray]:
         options = {"seed": self.seed, "effort": self.effort}
-        fit = to_host(fit_template(images, grid, self.template, self.divergence, **options))
+        fit = fit_template(images, grid, self.template, self.divergence, **options)
+        reasons, fit = objections(images, grid, self.template, self.divergence, fit), to_host(fit)
         values = np.column_stack([fit.divergence, *_in_column_units(self._features(fit.vector))])
-        return [self._status(Fit(*row)) for row in zip(*fit, strict=True)], values
+        return [
+            self._status(Fit(*row), why) for why, *row in zip(reasons, *fit, strict=True)
+        ], values
 
     def describe(self) -> Any:
         # A user's formulas have no stable name, so they are known by what they give.
@@ -90,9 +97,11 @@ class TemplateFit:
         ]
         return self.template.parameters, self.template.bounds, probe, fixed, self.seed, self.effort
 
-    def _status(self, fit: Fit) -> str:
+    def _status(self, fit: Fit, objection: str) -> str:
         if not np.isfinite(fit.divergence):
             return FAILED + "the template gives no finite divergence"
+        if objection:
+            return WRONG_TEMPLATE + objection
         bounded = [name for name, at in zip(self.template.names, fit.on_bound, strict=True) if at]
         notes = {
             NOT_CONVERGED: not fit.converged,
@@ -152,6 +161,20 @@ class RingExtraction:
 
     def describe(self) -> Any:
         return self
+
+
+def left_out(statuses: Iterable[str]) -> dict[str, int]:
+    """How many rows have each status but `ok`, the commonest first. No summary takes them in."""
+    return dict(Counter(status for status in statuses if status != OK).most_common())
+
+
+def left_out_text(counts: Mapping[str, int]) -> str:
+    """A sentence on the result of `left_out`, or nothing."""
+    total, shown = sum(counts.values()), list(counts.items())[:_REASONS_SHOWN]
+    reasons = [f"{count:,} ({status})" for status, count in shown]
+    if others := total - sum(count for _, count in shown):
+        reasons.append(f"{others:,} for other reasons")
+    return f"Left out: {', '.join(reasons)}." if total else ""
 
 
 def _in_column_units(features: list[tuple[Parameter, HostArray]]) -> list[HostArray]:

@@ -13,6 +13,7 @@ from chibi_fn.images.template import FLUX, Template
 from chibi_fn.vida.descent import descend
 from chibi_fn.vida.divergences import Divergence, bhattacharyya, nxcorr
 from chibi_fn.vida.objective import Objective
+from chibi_fn.vida.residuals import is_ring
 from chibi_fn.vida.search import also_rans, full_problem, leaders, search, shaken
 from chibi_fn.vida.space import Space
 
@@ -95,11 +96,14 @@ def _on_bound(template: Template, vector: Array, space: Space) -> Array:
 
 
 def _flagged_ends(template: Template, name: str) -> tuple[bool, bool]:
-    """Whether to flag each bound. No slash, or no background, is a result like any other."""
-    shape = template.shapes[template.owners[template.names.index(name)]]
+    """Whether to flag each bound. No background, no slash or a full one is a true result."""
+    owner = template.owners[template.names.index(name)]
+    shape = template.shapes[owner]
     amplitudes = {parameter.amplitude for parameter in template.parameters}
     may_vanish = shape.background or name in amplitudes or name.endswith(ELLIPTICITY.name)
     if name not in template.bounds:
+        if is_ring(shape) and name == template.prefixes[owner] + "slash":
+            return False, False
         return not may_vanish, not shape.background and template.parameter(name).kind != "flux"
     lower, upper = template.bounds[name]
     return lower < upper and not (may_vanish and lower == 0), lower < upper

@@ -12,10 +12,13 @@ from chibi_fn.images.catalogue import named_template
 from chibi_fn.images.grid import Grid
 from chibi_fn.images.resample import interpolate
 from chibi_fn.images.spline import spline_coefficients, spline_values
+from chibi_fn.vida.descent import descend
 from chibi_fn.vida.dispersion import ellipticity_from_dispersion, mean_radius
 from chibi_fn.vida.divergences import bhattacharyya
 from chibi_fn.vida.fit import wrap
+from chibi_fn.vida.judgement import RING, shows_ring
 from chibi_fn.vida.objective import Objective
+from chibi_fn.vida.residuals import Outline, residuals_of
 from chibi_fn.vida.search import full_problem, search
 
 REACH = 2.4
@@ -44,7 +47,7 @@ class Rex(NamedTuple):
     floor: Array
     """As a fraction of the mean peak brightness."""
     is_ring: Array
-    """Whether the centre is dark, and most rays rise to a peak and fall again."""
+    """Whether most rays rise to a peak and fall again, about a depression that is no noise."""
 
 
 class _Guess(NamedTuple):
@@ -79,8 +82,22 @@ def extract_rings(
         excess = xp.sqrt(xp.maximum(found.dispersion**2 - noise**2, 0.0))
         ellipticity = ellipticity_from_dispersion(excess)
     return found._replace(
-        ellipticity=ellipticity, ellipse_diameter=found.diameter / mean_radius(ellipticity)
+        ellipticity=ellipticity,
+        ellipse_diameter=found.diameter / mean_radius(ellipticity),
+        is_ring=found.is_ring & _stands_out(images, grid, found),
     )
+
+
+def _stands_out(images: Array, grid: Grid, found: Rex) -> Array:
+    """Rays find peaks in any noise. What a ring template leaves of the image gives its level."""
+    xp, one = namespace(images), namespace(images).ones_like(found.x)
+    known = {"ellipticity": 0 * one, "ellipticity_angle": 0 * one, "flux_fraction": 0.9 * one}
+    values = found._asdict() | known | {"constant_flux_fraction": 0.1 * one}
+    start = xp.stack([values[name] for name in RING.names], axis=1)[:, None, :]
+    objective, problem = Objective(RING, bhattacharyya), full_problem(RING, images, grid)
+    fit = descend(objective, problem, start, steps=10, tolerance=1e-2, skip=~found.is_ring)
+    circle = Outline(*(values[name][:, None] for name in Outline._fields))
+    return shows_ring(residuals_of(images, grid, RING, fit.vector[:, 0, :], circle))
 
 
 def _radii(grid: Grid) -> int:
@@ -101,12 +118,11 @@ def _measure(guess: _Guess, grid: Grid, floor_radius: float | None) -> Rex:
     slash, direction = _first_moment(ring, grid, radius, width)
     inside = xp.astype((peak > 1) & (peak < radii.shape[1] - 2), step.dtype)
     top = xp.mean(xp.max(rays, axis=2), axis=1)
-    hollow = rays[:, 0, 0] < 0.95 * top
     return Rex(
         *(2 * radius, 2 * scatter, width, width_std, scatter / radius),
         *(xp.zeros_like(radius), 2 * radius, slash, direction, ring.x[:, 0], ring.y[:, 0]),
         floor=floor / top,
-        is_ring=hollow & (xp.mean(inside * lit, axis=1) > 0.75) & (scatter < 0.5 * radius),
+        is_ring=(xp.mean(inside * lit, axis=1) > 0.75) & (scatter < 0.5 * radius),
     )
 
 

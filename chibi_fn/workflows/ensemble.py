@@ -23,6 +23,8 @@ from chibi_fn.workflows.cluster import Scheduler, open_cluster
 from chibi_fn.workflows.ensemble_inputs import Chunk, split
 from chibi_fn.workflows.progress import progress_bar
 
+_RULES = 2
+"""Raised when the same image may get another row, so that no kept chunk has an outdated one."""
 _CHUNK = {"numpy": 64, "jax": 64, "cupy": 256}
 _PIXELS_PER_IMAGE = 2**13
 """Times the usual chunk size: the most pixels that are measured at once."""
@@ -102,7 +104,7 @@ def measure_ensemble(
     total = sum(map(len, sources))
     # Small ensembles are still cut into enough chunks to share out.
     size = execution.chunk or min(_CHUNK[job.backend], max(total // 16, 1))
-    settings = repr((__version__, job.measurement.describe(), job.preparation, job.backend))
+    settings = repr((__version__, _RULES, job.measurement.describe(), job.preparation, job.backend))
     tasks = [(_key(settings, chunk), chunk) for chunk in split(sources, size)]
     done = {key: rows for key, _ in tasks if table and (rows := table.load(key))}
     left = [(key, chunk) for key, chunk in tasks if key not in done]

@@ -1,6 +1,7 @@
 """Summaries and figures of a table of features."""
 
 import math
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,16 @@ from chibi_fn.analysis.features import spread
 from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.template import render
-from chibi_fn.vida.features import FAILED, NOT_CONVERGED, OK, Column, TemplateFit, column_of
+from chibi_fn.vida.features import (
+    FAILED,
+    OK,
+    WRONG_TEMPLATE,
+    Column,
+    TemplateFit,
+    column_of,
+    left_out,
+    left_out_text,
+)
 from chibi_fn.workflows.ensemble_inputs import image_at, runs_in
 from chibi_fn.workflows.features import Features
 from chibi_fn.workflows.summary import summarise
@@ -20,24 +30,28 @@ UNCONVERGED = "The run has NOT converged, so these are not yet posterior error b
 
 
 def summarise_features(features: Features) -> dict[str, Any]:
-    """Counts by status, and each column's distribution over the fits that converged.
+    """Counts by status, and each column's distribution over the rows that are `ok`.
 
-    Angles have circular statistics. For a run this is the posterior, and `runs` says whether its
-    chains had converged. Missing numbers are None, so the result is valid JSON.
+    `left_out` counts the others by status. Angles have circular statistics. For a run this is the
+    posterior, and `runs` says whether its chains had converged. Missing numbers are None, so the
+    result is valid JSON.
     """
     statuses = features.table["status"].values
+    ok = int(_is_ok(features).sum())
     return {
         "images": len(statuses),
-        "ok": int(np.sum(statuses == OK)),
+        "ok": ok,
         "failed": sum(status.startswith(FAILED) for status in statuses),
-        "summarised": int(_usable(features).sum()),
+        "wrong_template": sum(status.startswith(WRONG_TEMPLATE) for status in statuses),
+        "summarised": ok,
+        "left_out": left_out(statuses),
         "runs": [_verdict(address) for address in runs_in(features.sources)],
         "features": {
             column.name: {
                 key: value if math.isfinite(value) else None
                 for key, value in spread(values, column.period)._asdict().items()
             }
-            for column, values in _usable_columns(features).items()
+            for column, values in _ok_columns(features).items()
         },
     }
 
@@ -52,11 +66,22 @@ def _verdict(address: str) -> dict[str, Any]:
 
 
 def plot_distributions(features: Features) -> Any:
-    """A Matplotlib figure with a histogram of each column."""
+    """A Matplotlib figure with a histogram of each column, over the rows that are `ok`."""
     from chibi_fn.plots.features import distributions_figure
 
     trusted = all(_verdict(address)["converged"] for address in runs_in(features.sources))
-    return distributions_figure(_usable_columns(features), "" if trusted else UNCONVERGED)
+    statuses = features.table["status"].values
+    warnings = [] if trusted else [f"{UNCONVERGED}."]
+    if counts := left_out(statuses):
+        warnings.append(coverage(len(statuses), counts))
+    return distributions_figure(_ok_columns(features), " ".join(warnings))
+
+
+def coverage(images: int, counts: Mapping[str, int]) -> str:
+    """How many images a summary holds, and why it lacks the others."""
+    ok = images - sum(counts.values())
+    held = f"{ok:,} of {images:,} images" + ("" if ok else ": there is nothing to summarise")
+    return f"{held}. {left_out_text(counts)}" if counts else held
 
 
 def plot_fit(features: Features, row: int = 0) -> Any:
@@ -82,7 +107,8 @@ _DIRECTIONS = ("slash_angle", "angle", "ellipticity_angle")
 
 def figure_paths(folder: str | PathLike[str]) -> dict[str, Path]:
     """Where `save_figures` writes. Files that are there already are refused."""
-    paths = {name: Path(folder, f"{name}.png") for name in ("distributions", "typical", "worst")}
+    names = "distributions", "typical", "worst", "left_out"
+    paths = {name: Path(folder, f"{name}.png") for name in names}
     for path in paths.values():
         if path.exists():
             raise ChibiError(f"{path} already exists: remove it, or choose another folder")
@@ -91,22 +117,26 @@ def figure_paths(folder: str | PathLike[str]) -> dict[str, Path]:
 
 
 def save_figures(features: Features, folder: str | PathLike[str]) -> None:
-    """Write the distributions and, for a template, the fits of median and greatest divergence."""
+    """Write the distributions and, for a template, some of the fits.
+
+    They are the `ok` ones of median and greatest divergence, and the first that was left out.
+    """
     paths = figure_paths(folder)
     plot_distributions(features).savefig(paths["distributions"])
-    divergence = features.table.get("divergence")
-    if divergence is not None and (count := int(divergence.count())):
-        ranked = np.argsort(divergence.values)[:count]
-        plot_fit(features, int(ranked[(count - 1) // 2])).savefig(paths["typical"])
-        plot_fit(features, int(ranked[-1])).savefig(paths["worst"])
+    if not isinstance(features.job.measurement, TemplateFit):
+        return
+    divergence, ok = features.table["divergence"].values, _is_ok(features)
+    if ranked := sorted(np.flatnonzero(ok).tolist(), key=divergence.__getitem__):
+        plot_fit(features, ranked[(len(ranked) - 1) // 2]).savefig(paths["typical"])
+        plot_fit(features, ranked[-1]).savefig(paths["worst"])
+    if others := np.flatnonzero(~ok & np.isfinite(divergence)).tolist():
+        plot_fit(features, others[0]).savefig(paths["left_out"])
 
 
-def _usable(features: Features) -> HostArray:
-    """Fits on a bound count: leaving them out would cut off a tail of the distribution."""
-    statuses = features.table["status"].values
-    return np.array([not status.startswith((FAILED, NOT_CONVERGED)) for status in statuses])
+def _is_ok(features: Features) -> HostArray:
+    return np.asarray(features.table["status"].values == OK)
 
 
-def _usable_columns(features: Features) -> dict[Column, HostArray]:
-    usable, columns = _usable(features), features.job.measurement.columns
-    return {column: features.table[column.name].values[usable] for column in columns}
+def _ok_columns(features: Features) -> dict[Column, HostArray]:
+    ok, columns = _is_ok(features), features.job.measurement.columns
+    return {column: features.table[column.name].values[ok] for column in columns}

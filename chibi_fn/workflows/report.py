@@ -27,7 +27,7 @@ from chibi_fn.workflows.map_priors import fits_flux
 from chibi_fn.workflows.measurements import ridge_points, summed
 from chibi_fn.workflows.progress import progress_bar
 from chibi_fn.workflows.results import FITTED, Results, Source, open_results
-from chibi_fn.workflows.ring import ring_of
+from chibi_fn.workflows.ring import draws_left_out, ring_of
 from chibi_fn.workflows.settings import run_settings
 from chibi_fn.workflows.summary import Summary
 from chibi_fn.workflows.verdict import summary_lines, verdict_lines
@@ -176,8 +176,8 @@ def _features(results: Results, beam: Beam) -> Iterator[_Plan]:
         plots = [(n, partial(diagnostics.plot_ring_feature, name=n)) for n in _RING_FEATURES]
         text = (
             f"The general ring and a constant, fitted to {count} draws. The command chibi fit "
-            "measures every draw."
-        )
+            f"measures every draw. {draws_left_out(results)}"
+        ).strip()
         table = [["Feature", "Median", "16%", "84%"]]
         for column in (each for each in ring if each.name in _RING_FEATURES):
             found = spread(ring[column], column.period)

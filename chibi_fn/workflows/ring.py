@@ -10,7 +10,7 @@ from chibi_fn.images.catalogue import named_template
 from chibi_fn.images.grid import UAS
 from chibi_fn.model.posterior import beam
 from chibi_fn.vida.divergences import named_divergence
-from chibi_fn.vida.features import FAILED, NOT_CONVERGED, OK, Column, RingExtraction, TemplateFit
+from chibi_fn.vida.features import OK, Column, RingExtraction, TemplateFit, left_out, left_out_text
 from chibi_fn.workflows.results import Results
 
 DRAWS = 64
@@ -24,14 +24,23 @@ def has_ring(results: Results) -> bool:
     return bool(status == OK and found["diameter_uas"] * UAS > beam(results.run.observed[0]))
 
 
-@lru_cache(maxsize=1)
 def ring_of(results: Results) -> dict[Column, HostArray]:
-    """The general ring and a constant, fitted to some draws as by `chibi fit`.
+    """The general ring and a constant, fitted to some draws as by `chibi fit`: the `ok` ones.
 
     It is empty where there is no ring.
     """
+    return _fitted(results)[0]
+
+
+def draws_left_out(results: Results) -> str:
+    """A sentence on the draws that `ring_of` fitted but does not hold, or nothing."""
+    return left_out_text(_fitted(results)[1])
+
+
+@lru_cache(maxsize=1)
+def _fitted(results: Results) -> tuple[dict[Column, HostArray], dict[str, int]]:
     if not has_ring(results):
-        return {}
+        return {}, {}
     fit = TemplateFit(named_template("ring"), named_divergence("bhattacharyya"))
     picked = results.spread_out(DRAWS)
     # The draws are fitted as they were sampled, and the fitted positions are centred.
@@ -39,11 +48,12 @@ def ring_of(results: Results) -> dict[Column, HostArray]:
     statuses, values = fit(np.concatenate(images, dtype=float), results.run.grid)
     position = [[column.name for column in fit.columns].index(n) for n in ("x_uas", "y_uas")]
     values[:, position] -= np.array([results.centres[each] for each in picked]) / UAS
-    usable = [not status.startswith((FAILED, NOT_CONVERGED)) for status in statuses]
-    return dict(zip(fit.columns, values[usable].T, strict=True)) if any(usable) else {}
+    ok = [status == OK for status in statuses]
+    return dict(zip(fit.columns, values[ok].T, strict=True)) if any(ok) else {}, left_out(statuses)
 
 
 def required_ring(results: Results) -> dict[Column, HostArray]:
     if not (ring := ring_of(results)):
-        raise ChibiError(f"no ring was found in {results.run.place.address}")
+        reason = f"no ring was found in {results.run.place.address}. {draws_left_out(results)}"
+        raise ChibiError(reason.removesuffix(". "))
     return ring

@@ -11,7 +11,7 @@ from benchmarks.jets import FREQUENCIES, imaged, observed
 from benchmarks.model_choice import source
 from chibi_fn import ChibiError, named_template, open_results, render, report
 from chibi_fn.images.grid import MAS
-from chibi_fn.workflows.ring import ring_of
+from chibi_fn.workflows.ring import draws_left_out, ring_of
 
 NEEDS = {"plot_gains": {"station": "br"}}
 OF_RINGS = "plot_ring", "plot_ring_feature"
@@ -133,6 +133,14 @@ def test_a_ring_is_measured_only_where_there_is_one(known, rings):
     np.testing.assert_allclose(found["diameter_uas"], np.linspace(2600, 2800, 12), rtol=1e-3)
     with pytest.raises(ChibiError, match="no ring"):
         drawn("plot_ring", known.results)
+
+
+def test_a_draw_without_a_ring_is_left_out_and_counted(known, rings, rewritten):
+    draws = np.stack([rings.run.intensity(chain, 0, 6) for chain in range(2)])
+    draws[0, 0] = render(named_template("round-gaussian"), {"fwhm": 2 * MAS}, known.grid)
+    results = open_results(rewritten(intensity=draws))
+    assert {len(values) for values in ring_of(results).values()} == {11}
+    assert draws_left_out(results).startswith("Left out: 1 (wrong template")
 
 
 @pytest.mark.parametrize(
