@@ -15,20 +15,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from chibi_fn.inference.problem import Problem
+from chibi_fn.inference.quantities import quantities
+from chibi_fn.model.spec import ModelSpec
 from matplotlib.figure import Figure
 from scipy import stats
 
 from benchmarks import prior_simulation as prior
-from chibi_fn.analysis.convergence import mixing
+from chibi_fn.analysis.verdict.convergence import mixing
 from chibi_fn.backend import get_backend
 from chibi_fn.data.observation import Observation
 from chibi_fn.images.grid import Grid
 from chibi_fn.inference.chain import Chains
-from chibi_fn.inference.kernel import Kernel
-from chibi_fn.inference.problem import Problem
-from chibi_fn.inference.quantities import quantities
-from chibi_fn.model.gain_layout import gain_sites
-from chibi_fn.model.spec import ModelSpec
+from chibi_fn.inference.transition import Kernel
+from chibi_fn.model.instrument.gain_layout import gain_sites
 
 CHAINS, WARMUP, DRAWS, THINNING = 4, 80, 50, 5
 LEVELS = 0.68, 0.95
@@ -68,7 +68,7 @@ def sampled(problem, seed, warmup, draws):
     station = np.searchsorted(list(prior.STATIONS), sites.station)
     for name in "gain_amplitude", "gain_phase":
         table = np.zeros((draws * CHAINS, len(problem.bands), prior.SCANS, len(prior.STATIONS)))
-        table[:, sites.band, np.rint(sites.time - 57000).astype(int), station] = found[name]
+        table[:, sites.gain_set, np.rint(sites.time - 57000).astype(int), station] = found[name]
         found[name] = table
     return {n: v.reshape(draws, CHAINS, *v.shape[1:]) for n, v in found.items()}, state.divergences
 

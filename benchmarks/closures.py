@@ -10,14 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from chibi_fn.model.instrument_choice import build_instrument
 
 import chibi_fn
-from benchmarks.cases import CASES, files_of
 from chibi_fn.backend import Backend
 from chibi_fn.images.catalogue import named_template
-from chibi_fn.model.instrument_choice import build_instrument
 from chibi_fn.vida.divergences import named_divergence
 from chibi_fn.vida.features import TemplateFit
+from scenes.cases import CASES, files_of
 
 RUNS = {
     "gains": {},
@@ -46,7 +46,7 @@ def change_with_names(run):
             replace(b, stations=tuple(random.permutation(b.stations))).canonical() for b in bands
         ]
         model = np.hstack([sky.visibilities(b.band_frequency, b.u, b.v) for b in own])
-        closures = build_instrument(own, segments, run.description.model, Backend())
+        closures = build_instrument(own, segments, run.model, Backend())
         values.append(closures(model, model[:, :0]).log_density)
     return np.ptp(values, axis=0).max()
 
@@ -65,7 +65,7 @@ def main():
             options = CASES["ring48"][1] | RUNS[name] | {"batch": 4, "workers": given.workers}
             chibi_fn.image(files_of("ring48", given.data), out, progress=False, **options)
         results = chibi_fn.open_results(out)
-        summary, is_closures = results.summary, results.run.description.model.closures
+        summary, is_closures = results.summary, results.run.model.closures
         cells = (
             *(name, summary.converged, f"{summary.chains} × {summary.draws}"),
             *(f"{np.mean(summary.reduced_chi2):.2f}", *ring(results)),

@@ -27,20 +27,20 @@ from threadpoolctl import threadpool_limits
 
 from chibi_fn import Grid, fit_images, image, open_run, resume
 from chibi_fn.backend.allocator import keep_freed_memory
+from chibi_fn.execution import segment
+from chibi_fn.execution.dask.cluster import open_cluster
+from chibi_fn.execution.dask.local_cluster import local_client
 from chibi_fn.images.grid import MAS
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.checkpoints import Checkpoints
 from chibi_fn.io.run.layout import create_run
 from chibi_fn.io.run.writer import write_draws
+from chibi_fn.planning.options import ImagingOptions
+from chibi_fn.planning.plan import make_plan
 from chibi_fn.simulate import Schedule, coverage, observe
-from chibi_fn.workflows import segment
-from chibi_fn.workflows.cluster import open_cluster
-from chibi_fn.workflows.local_cluster import local_client
-from chibi_fn.workflows.options import ImagingOptions
-from chibi_fn.workflows.plan import make_plan
-from tests.workflows.faults import write_rings
-from tests.workflows.real_cluster import OutsideCluster
-from tests.workflows.runs import OPTIONS, bands
+from scenes.kills import write_rings
+from scenes.real_cluster import OutsideCluster
+from scenes.runs import OPTIONS, bands
 
 MODEL = {"fov": "6mas", "mean_fwhm": "2mas", "noise": 0.2}
 """An easy posterior: the quicker the steps, the larger the share of everything else."""
@@ -159,7 +159,7 @@ def checkpoints(folder, arguments):
         return patch.object(owner, name, wrapper)
 
     keep_freed_memory()
-    task = run.place.address, run.description.identity, 0, segment.SEGMENT_SECONDS
+    task = run.address, run.description.identity, 0, segment.SEGMENT_SECONDS
     with (
         threadpool_limits(1),
         timed(segment, "advance"),
@@ -210,9 +210,9 @@ def summary(folder, arguments):
         write_draws(run, range(chain, chain + 1), first * size, draws)
     for batch in range(len(run.description.sampler.batches)):
         (run.checkpoints.folder + f"/state-{batch}-{run.last_step}.npz").replace(b"")
-    assert open_run(run.place.address).draws_done * run.chains == 4000
-    print(f"summary: {peak_megabytes('summary', run.place.address):.0f} MB")
-    print(f"export: {peak_megabytes('export', run.place.address, folder / 'maps'):.0f} MB")
+    assert open_run(run.address).draws_done * run.chains == 4000
+    print(f"summary: {peak_megabytes('summary', run.address):.0f} MB")
+    print(f"export: {peak_megabytes('export', run.address, folder / 'maps'):.0f} MB")
 
 
 if __name__ == "__main__":

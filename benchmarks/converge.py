@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import chibi_fn
-from benchmarks.cases import CASES, files_of
+from scenes.cases import CASES, files_of
 
 
 def timed_run(case, data, out, **options):

@@ -10,9 +10,9 @@ import argparse
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.jets import FREQUENCIES, imaged, observed
 from chibi_fn import ChibiError, measure_core_shift
-from chibi_fn.analysis.core_shift import law
+from chibi_fn.analysis.cores.position import law
+from scenes.jets import FREQUENCIES, imaged, observed
 
 SHIFT, K = 0.25, 1.0
 """In mas between the outer bands: 0.28 of the lowest band's beam."""

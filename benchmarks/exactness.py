@@ -10,10 +10,10 @@ import argparse
 import numpy as np
 
 from chibi_fn.inference.chain import START_STAGES, Chains
-from chibi_fn.inference.kernel import Kernel
+from chibi_fn.inference.transition import Kernel
 from chibi_fn.model.posterior import Blocks
 from chibi_fn.sampling.sample import sample
-from tests.problems import small_problem, structured_problem
+from scenes.problems import small_problem, structured_problem
 
 WARMUP = 150
 

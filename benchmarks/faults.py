@@ -15,8 +15,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.workflows.faults import Fitting, Imaging, run_with_kills
-from tests.workflows.real_cluster import OutsideCluster
+from scenes.kills import Fitting, Imaging, run_with_kills
+from scenes.real_cluster import OutsideCluster
 
 JOBS = {"image": lambda folder: Imaging(folder, 60), "fit": lambda folder: Fitting(folder, 60)}
 LOCAL_SHARE = 0.1

@@ -10,13 +10,13 @@ import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.cases import TIMED_CASES, plan_of
 from benchmarks.peer import Peer
 from benchmarks.timing import microseconds, use_one_core
 from chibi_fn.backend import accelerate, get_backend, to_host
 from chibi_fn.backend.allocator import keep_freed_memory
 from chibi_fn.model.posterior import build_posterior
 from chibi_fn.model.transform import TOLERANCES
+from scenes.cases import TIMED_CASES, plan_of
 
 MOST_FOR_SEPARABLE = 5000
 """Visibilities in a band. Beyond this a CPU is far faster with the peer's other transform."""

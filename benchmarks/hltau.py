@@ -13,7 +13,7 @@ from pathlib import Path
 import matplotlib
 
 import chibi_fn
-from benchmarks.cases import CASES, files_of
+from scenes.cases import CASES, files_of
 
 SETTINGS = {"fov": "2.2arcsec", "noise_scale": 29, "noise": 0.05, "mean_fwhm": "1arcsec"}
 SETTINGS |= {"flux": 0.9, "flux_prior": 0.2, "flux_error": 0.0, "centring": "centroid"}

@@ -9,9 +9,9 @@ import argparse
 
 import numpy as np
 
-from benchmarks.jets import FREQUENCIES, imaged, observed
 from benchmarks.recovery_sky import self_absorbed
 from chibi_fn import check_fit, choose_model, open_results
+from scenes.jets import FREQUENCIES, imaged, observed
 
 ABSORBED = 14.0, -0.7
 """The turnover in GHz, and the thin index."""
@@ -56,7 +56,7 @@ def outcome(runs, truth):
     """For each model: its score less the true one's, whether it is ruled out, and its checks."""
     choice = choose_model(list(runs.values()))
     by_name = {each.run: each for each in choice.candidates}
-    found = {order: by_name[str(each.run.place.address)] for order, each in runs.items()}
+    found = {order: by_name[str(each.run.address)] for order, each in runs.items()}
     return {
         order: {
             "lead": each.score - found[truth].score,

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import chibi_fn
-from chibi_fn.workflows.verdict import verdict_lines
+from chibi_fn.reporting.verdict import verdict_lines
 
 SETS = {
     "m87-101": "m87_2017/*_101_*.uvfits",

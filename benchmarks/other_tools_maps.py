@@ -29,7 +29,7 @@ TOLERANCES = {
 
 
 def small_jet(folder):
-    from benchmarks.jets import imaged, observed
+    from scenes.jets import imaged, observed
 
     knots = [(0, 0, 0.5, 1.0), (-2, -1.5, 0.8, 0.4)]
     bands = [observed(knots, each, 0, scans=4, sigma=0.02, longest=2.6e8) for each in (8e9, 15e9)]
@@ -54,7 +54,7 @@ def truth(pixels, grid, facts, frequency, *, beam=None, flux=None):
 def exported(run, folder):
     """The name of each file, and what it should hold."""
     import chibi_fn
-    from chibi_fn.io.fits_maps import facts_of
+    from chibi_fn.io.fits.maps import facts_of
 
     results = chibi_fn.open_results(run)
     facts, (low, *_) = facts_of(results.run.observed[0]), results.run.frequencies
@@ -79,7 +79,7 @@ def exported(run, folder):
         yield path.relative_to(folder), truth(pixels, grid, facts, reference, beam=beam, flux=flux)
         maps = {f"intensity{tag}_std": results.image(beam=beam).linear.deviation}
         maps[f"intensity{tag}_log10_std"] = results.image(beam=beam).log10.deviation
-        for term, each in enumerate(results.run.description.model.maps, start=1):
+        for term, each in enumerate(results.run.model.maps, start=1):
             maps[f"{each.name}{tag}_mean"] = mean = results.term(term, beam).mean
             if (shown := results.constrained(term, beam)).any():
                 maps[f"{each.name}{tag}_masked"] = np.where(shown, mean, np.nan)

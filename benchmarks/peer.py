@@ -3,12 +3,12 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from chibi_fn.inference.problem import Problem
+from chibi_fn.inference.quantities import quantities
 from jax.scipy import stats
 
 from chibi_fn.backend import Backend
-from chibi_fn.inference.problem import Problem
-from chibi_fn.inference.quantities import quantities
-from chibi_fn.model.gain_layout import gain_sites
+from chibi_fn.model.instrument.gain_layout import gain_sites
 
 jax.config.update("jax_enable_x64", True)
 # A GPU would otherwise round products to three digits, which the data would see.

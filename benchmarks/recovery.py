@@ -19,17 +19,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from chibi_fn.inference.problem import Problem
+from chibi_fn.inference.quantities import quantities
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
 from chibi_fn import ImagingOptions, Observation
-from chibi_fn.analysis.convergence import mixing
+from chibi_fn.analysis.verdict.convergence import mixing
 from chibi_fn.backend import accelerate, get_backend
 from chibi_fn.inference.chain import Chains
-from chibi_fn.inference.kernel import Kernel
-from chibi_fn.inference.problem import Problem
-from chibi_fn.inference.quantities import quantities
-from chibi_fn.workflows.plan import make_plan
+from chibi_fn.inference.transition import Kernel
+from chibi_fn.planning.plan import make_plan
 
 CHAINS, MAX_RHAT = 4, 1.1
 FALSE_ALARM = 0.01

@@ -6,12 +6,12 @@ Each sky is drawn from the prior, and its gains from `chibi_fn.simulate`.
 import math
 
 import numpy as np
+from chibi_fn.model.spec import ModelSpec
 
 from benchmarks import prior_simulation as prior
 from benchmarks.recovery import Trial, empty_band, problem_of
 from chibi_fn import Grid
 from chibi_fn.images.grid import UAS
-from chibi_fn.model.spec import ModelSpec
 from chibi_fn.simulate import observe, random_gains, shared_phases
 
 FREQUENCIES = 86e9, 230e9

@@ -15,20 +15,20 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from chibi_fn.inference.problem import Problem
+from chibi_fn.inference.quantities import quantities
 
 import chibi_fn
 from benchmarks import peer_samplers
-from benchmarks.cases import CASES, plan_of
 from benchmarks.converge import timed_run
 from chibi_fn.backend import Backend
 from chibi_fn.inference.chain import START_STAGES, ChainState
-from chibi_fn.inference.problem import Problem
-from chibi_fn.inference.quantities import quantities
 from chibi_fn.inference.start import optimise_stage
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.layout import create_run
 from chibi_fn.io.run.writer import write_checkpoint, write_draws
 from chibi_fn.sampling.adaptation import Tuner
+from scenes.cases import CASES, plan_of
 
 HEADER = (
     "| Case | Sampler | Converged | s | Warm-up + draws | Gradients a draw | R-hat | ESS | ESS/s "

@@ -10,12 +10,12 @@ import finufft
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.cases import TIMED_CASES, plan_of
 from benchmarks.peer import FINUFFT_TOLERANCES
 from benchmarks.timing import microseconds
 from chibi_fn.backend import Backend, accelerate
 from chibi_fn.backend.allocator import keep_freed_memory
 from chibi_fn.model.transform import TOLERANCES, cheaper_method, plan_transform
+from scenes.cases import TIMED_CASES, plan_of
 
 
 def transform_row(plan, precision):

@@ -5,12 +5,12 @@ python -m benchmarks.vida_judgement [--each 100] [--seed 0] [FITS, stack or run 
 
 import argparse
 
-from benchmarks.vida_cases import GRID
-from benchmarks.vida_shapes import NAMES, Families
+from chibi_fn.execution.features import measure_images
 from chibi_fn.images.catalogue import named_template
 from chibi_fn.vida.divergences import bhattacharyya
 from chibi_fn.vida.features import OK, RingExtraction, TemplateFit
-from chibi_fn.workflows.features import measure_images
+from scenes.vida_cases import GRID
+from scenes.vida_shapes import NAMES, Families
 
 METHODS = {"REx": RingExtraction()} | {
     name: TemplateFit(named_template(name), bhattacharyya)

@@ -8,13 +8,13 @@ import time
 
 import numpy as np
 
-from benchmarks.vida_cases import GRID, RING, noisy_rings
 from chibi_fn.images.catalogue import named_template
 from chibi_fn.images.grid import UAS
 from chibi_fn.images.template import render
 from chibi_fn.vida.divergences import named_divergence
 from chibi_fn.vida.fit import fit_template
 from chibi_fn.vida.target import divergence_between
+from scenes.vida_cases import GRID, RING, noisy_rings
 
 DIVERGENCES = "kl", "renyi", "least-squares", "nxcorr"
 TEMPLATES = (

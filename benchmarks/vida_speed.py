@@ -18,12 +18,12 @@ import psutil
 from scipy.optimize import differential_evolution, least_squares
 from threadpoolctl import threadpool_limits
 
-from benchmarks.vida_cases import GRID, RING, noisy_rings
 from chibi_fn.backend import get_backend, to_host
 from chibi_fn.images.grid import FWHM_PER_SIGMA, UAS
-from chibi_fn.io.fits_maps import write_image
+from chibi_fn.io.fits.maps import write_image
 from chibi_fn.io.stack import fill_stack
 from chibi_fn.vida.fit import fit_template
+from scenes.vida_cases import GRID, RING, noisy_rings
 
 X, Y = (each.ravel() / UAS for each in np.meshgrid(GRID.x, GRID.y))
 # Radius, σ, τ, its angle, slash, its angle, x, y and the floor; and a guess such as a user makes.

@@ -6,7 +6,7 @@ Each ring's radius ripples at random, in angular harmonics 3 to 8, by 3% rms.
 import numpy as np
 
 import chibi_fn as chibi
-from chibi_fn.analysis.restoring import along_and_across
+from chibi_fn.analysis.maps.restoring import along_and_across
 from chibi_fn.images.grid import UAS, Grid
 from chibi_fn.vida.dispersion import dispersion_from_ellipticity, ellipticity_from_dispersion
 from examples.common.experiment import main

@@ -12,7 +12,7 @@ from chibi_fn.analysis.comparison import SAME_IMAGE, agreement_scale, align, nxc
 from chibi_fn.images.grid import MAS, Grid
 from chibi_fn.images.resample import blur, regrid
 from chibi_fn.images.sky_image import SkyImage
-from chibi_fn.plots.sky import show_map
+from chibi_fn.reporting.plots.sky import show_map
 from examples.common.experiment import main
 from examples.common.pictures import panels
 from examples.common.views import mean_image

@@ -11,7 +11,7 @@ import chibi_fn as chibi
 from chibi_fn.analysis.comparison import interval_coverage
 from chibi_fn.images.grid import UAS
 from chibi_fn.images.resample import blur, regrid
-from chibi_fn.plots.sky import show_map
+from chibi_fn.reporting.plots.sky import show_map
 from chibi_fn.simulate import coverage, observe
 from examples.common import vida_sources
 from examples.common.experiment import main

@@ -2,10 +2,10 @@
 
 from chibi_fn.backend import namespace
 from chibi_fn.images.shape import Shape, length
-from chibi_fn.model.densities import register_prior
-from chibi_fn.model.laws import register_law
-from chibi_fn.model.spectrum import SpectralMap
-from chibi_fn.model.template_image import register_template
+from chibi_fn.model.priors import register_prior
+from chibi_fn.model.sky.laws import register_law
+from chibi_fn.model.sky.spectrum import SpectralMap
+from chibi_fn.model.sky.template import register_template
 
 
 class CutOff:

@@ -1,99 +1,139 @@
-"""Draws of the sky: at any frequency, blurred, and where their centres lie."""
+"""Draws from a posterior, wherever they are kept: all that the science needs of a run."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
+from chibi_fn.analysis.sky_draws import SkyDraws
 from chibi_fn.backend import HostArray
-from chibi_fn.errors import ChibiError
-from chibi_fn.images.grid import FWHM_PER_SIGMA
-from chibi_fn.model.outer_flux import gaussian_fall
-from chibi_fn.model.spec import ModelSpec
-from chibi_fn.model.transform import plan_transform
+from chibi_fn.data.observation import Observation
+from chibi_fn.data.visibilities import Visibilities
+from chibi_fn.images.grid import Grid
+from chibi_fn.model.composition import Model
+from chibi_fn.model.parameters import Block
+from chibi_fn.model.piece import Values
+
+Bands: TypeAlias = tuple[list[Observation], list[HostArray]]
+"""With the gain segment of each of their rows."""
 
 
-@dataclass(frozen=True)
-class SkyDraws:
-    reference: HostArray
-    """[draws, y, x]: each pixel's flux at the reference frequency."""
-    spectral: HostArray
-    """[draws, terms, y, x]: `model.maps`, with the logarithm of one that is logarithmic."""
-    model: ModelSpec
-    large_scale: HostArray | None = None
-    """[draws, 3]: that component's flux, spectral index and FWHM. No image includes it."""
+class Draws:
+    """A store supplies the attributes, and `read`."""
 
-    def intensity(self, frequency: float | None = None) -> HostArray:
-        """The fitted sky at the pixel centres: B-spline pixels overlap their neighbours."""
-        pixels = self._pixel_flux(frequency or self.model.reference_frequency)
-        if self.model.pixel_shape != "bspline":
-            return pixels
-        rows, columns = (
-            ((4 * np.eye(n) + np.eye(n, k=1) + np.eye(n, k=-1)) / 6).astype(pixels.dtype)
-            for n in self.model.grid.shape
+    address: str
+    model: Model
+    blocks: Sequence[Block]
+    frequencies: list[float]
+    chains: int
+    draws_done: int
+    """The number of draws that every chain has."""
+    chunk: int
+    """The number of draws that are best read together."""
+    observed: Bands
+    """As they were fitted."""
+    held_out: Bands
+    """The scans that were set aside. Empty if there are none."""
+
+    def read(self, path: str, chain: int, start: int = 0, stop: int | None = None) -> HostArray:
+        raise NotImplementedError
+
+    def read_all(self, path: str) -> HostArray:
+        """`[chains, draws, ...]`"""
+        return np.stack([self.read(path, chain) for chain in range(self.chains)])
+
+    def chunks(self) -> Iterator[tuple[int, int, int]]:
+        """The chain, start and stop of each piece in which the draws are best read."""
+        for chain in range(self.chains):
+            for start in range(0, self.draws_done, self.chunk):
+                yield chain, start, min(start + self.chunk, self.draws_done)
+
+    @property
+    def grid(self) -> Grid:
+        return self.model.grid
+
+    @property
+    def reference_frequency(self) -> float:
+        return self.model.raster.reference_frequency
+
+    @cached_property
+    def rows(self) -> Visibilities:
+        """The fitted data."""
+        return Visibilities.of(*self.observed)
+
+    def rows_of(self, number: int, band: Observation) -> Visibilities:
+        """Any rows of band `number`, which see its image and its flux scale."""
+        own, plane = Visibilities.of([band]), self.rows.plane[self.rows.band == number][0]
+        places = {"band": own.band + number, "plane": own.plane + plane}
+        return replace(own, **places, plane_frequencies=self.rows.plane_frequencies)
+
+    def scalars(self) -> dict[str, HostArray]:
+        """`[chains, draws, ...]` of each scalar parameter, and of any total flux, by name.
+
+        An angle is taken within half a turn of its mean, so that its spread shows no edge.
+        """
+        return {
+            each.name: _unwrapped(self.read_all(f"posterior/{each.name}"), each.period)
+            for each in self.blocks
+            if not {"x", "gain"} & set(each.dimensions)
+        }
+
+    def free_scalars(self, scalars: dict[str, HostArray] | None = None) -> HostArray:
+        """`[chains, draws, count]`: the entries of `scalars()` that are sampled, not fixed."""
+        found, table = scalars or self.scalars(), [each for each in self.blocks if each.is_free]
+        return np.concatenate(
+            [np.atleast_3d(found[b.name])[..., list(b.is_free)] for b in table], -1
         )
-        smoothed: HostArray = rows @ pixels @ columns
-        return smoothed
 
-    def visibilities(self, frequency: float, u: HostArray, v: HostArray) -> HostArray:
-        """`[draws, rows]` in Jy: the whole sky, before any gain or flux scale."""
-        transform = plan_transform(self.model.grid, u, v, pixel_shape=self.model.pixel_shape)
-        found: HostArray = transform.forward(self._pixel_flux(frequency).astype(float))
-        if self.large_scale is not None:
-            flux, index, fwhm = self.large_scale.T[..., None]
-            flux = flux * (frequency / self.model.reference_frequency) ** index
-            found += flux * np.exp(-gaussian_fall(fwhm, np.hypot(u, v)))
-        return found
+    def is_free(self, name: str) -> bool:
+        """Whether the model has that scalar, and samples it."""
+        return any(any(each.is_free) for each in self.blocks if each.name == name)
 
-    def _pixel_flux(self, frequency: float) -> HostArray:
-        if frequency == self.model.reference_frequency or not self.model.order:
-            return self.reference
-        if not frequency > 0:
-            raise ChibiError(f"a frequency must be positive, not {frequency} Hz")
-        log_frequency = np.log([[frequency / self.model.reference_frequency]]).astype(np.float32)
-        flat = self.spectral.reshape(*self.spectral.shape[:2], self.model.grid.size)
-        log_ratio, _ = self.model.log_ratio()(flat, log_frequency)
-        scaled: HostArray = self.reference * np.exp(log_ratio).reshape(self.reference.shape)
-        return scaled
+    def values(
+        self, chain: int, start: int = 0, stop: int | None = None, picked: slice = slice(None)
+    ) -> Values:
+        """Those draws as the model's pieces take them. Each array is read when it is asked for."""
+        return _StoredValues(self, (chain, start, stop), picked)
 
-    def centres(self, beam: float) -> HostArray:
-        """`[draws, 2]`, x then y: the centroid of the squared, beam-blurred reference image.
+    def sky(self, chain: int, start: int = 0, stop: int | None = None) -> SkyDraws:
+        return SkyDraws(self.values(chain, start, stop), self.model.raster)
 
-        That is the core of a jet and a steady point of a ring. The plain centroid wanders with
-        faint, distant emission, and the brightest pixel jumps.
-        """
-        grid = self.model.grid
-        x, y = (lattice(axis, beam) for axis in (grid.x, grid.y))
-        weight = self._blurred(self.reference, x[None], y[None], beam).astype(float) ** 2
-        moments = np.stack([weight.sum(axis=1) @ x, weight.sum(axis=2) @ y], axis=-1)
-        centres: HostArray = moments / weight.sum(axis=(1, 2))[:, None]
-        return centres
-
-    def blurred_at(self, x: HostArray, y: HostArray, beam: float) -> HostArray:
-        """`[draws, maps, y, x]` at each draw's own `x[draws, :]` and `y[draws, :]`.
-
-        The first map is in Jy/beam. The spectral maps follow, weighted by intensity.
-        """
-        maps = (self.reference, *(self.reference * each for each in self.spectral.swapaxes(0, 1)))
-        blurred = np.stack([self._blurred(each, x, y, beam) for each in maps], axis=1)
-        blurred[:, 1:] /= np.maximum(blurred[:, :1], 1e-30)
-        return blurred
-
-    def _blurred(self, maps: HostArray, x: HostArray, y: HostArray, beam: float) -> HostArray:
-        # Evaluating the beam at the points themselves leaves no pattern of interpolation.
-        grid = self.model.grid
-        blurred: HostArray = _beam(y, grid.y, beam) @ maps @ _beam(x, grid.x, beam).mT
-        return blurred
+    def intensity(
+        self, chain: int, start: int = 0, stop: int | None = None, frequency: float | None = None
+    ) -> HostArray:
+        """`[draws, y, x]` in Jy/pixel, not centred. `frequency` is in Hz, or else the reference."""
+        return self.sky(chain, start, stop).intensity(frequency)
 
 
-def lattice(axis: HostArray, beam: float) -> HostArray:
-    """Points that span `axis`, close enough to sample a map blurred by `beam`."""
-    count = min(int(np.ptp(axis) / (0.4 * beam)) + 2, len(axis))
-    return np.linspace(axis[0], axis[-1], count)
+class _StoredValues(Mapping[str, HostArray]):
+    def __init__(self, draws: Draws, chunk: tuple[int, int, int | None], picked: slice) -> None:
+        self._draws, self._chunk, self._picked = draws, chunk, picked
+        self._names, self._read = [each.name for each in draws.blocks], dict[str, HostArray]()
+
+    def __getitem__(self, name: str) -> HostArray:
+        if name not in self._names:
+            raise KeyError(name)
+        if name not in self._read:
+            values = self._draws.read(f"posterior/{name}", *self._chunk)[self._picked]
+            self._read[name] = values[:, None] if values.ndim == 1 else values
+        return self._read[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
 
 
-def _beam(points: HostArray, pixels: HostArray, fwhm: float) -> HostArray:
-    scale = FWHM_PER_SIGMA / fwhm
-    distance = (scale * points).astype(np.float32)[..., None] - (scale * pixels).astype(np.float32)
-    # The floor keeps subnormal numbers, which are slow, out of the products.
-    weights: HostArray = np.exp(np.maximum(-0.5 * distance**2, -25))
-    return weights
+def precisely(values: Values) -> Values:
+    """Maps are stored in single precision, in which a transform would be less accurate."""
+    return {name: each.astype(float) for name, each in values.items()}
+
+
+def _unwrapped(values: HostArray, period: float) -> HostArray:
+    if not (period and values.size):
+        return values
+    middle = np.angle(np.exp(2j * np.pi * values / period).mean()) / (2 * np.pi) % 1 * period
+    return np.asarray(values - period * np.round((values - middle) / period))

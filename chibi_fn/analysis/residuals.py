@@ -6,7 +6,7 @@ from chibi_fn.backend import HostArray
 from chibi_fn.data.observation import Observation
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import Grid
-from chibi_fn.model.transform import plan_transform
+from chibi_fn.model.known_sky import predicted
 
 
 def normalised_residuals(
@@ -24,13 +24,12 @@ def normalised_residuals(
     """
     if np.shape(images)[-2:] != grid.shape:
         raise ChibiError(f"images of shape {np.shape(images)} do not fill a grid of {grid.shape}")
-    transform = plan_transform(grid, observation.u, observation.v, pixel_shape=pixel_shape)
-    model = transform.forward(np.asarray(images, float))
-    if gains is not None:
-        times, segment = np.unique(observation.time, return_inverse=True)
-        if gains.shape[-2:] != (wanted := (len(times), len(observation.stations))):
-            raise ChibiError(f"gains must be [times, stations] = {wanted}, not {gains.shape}")
-        model = model * observation.row_gains(gains, segment)
+    times, segment = np.unique(observation.time, return_inverse=True)
+    if gains is not None and gains.shape[-2:] != (
+        wanted := (len(times), len(observation.stations))
+    ):
+        raise ChibiError(f"gains must be [times, stations] = {wanted}, not {gains.shape}")
+    model = predicted(observation, images, grid, pixel_shape, segment, gains)
     residuals: HostArray = (observation.visibility - model) / observation.sigma
     return residuals
 

@@ -4,7 +4,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from operator import attrgetter
 from types import ModuleType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import array_api_compat
 import numpy as np
@@ -41,7 +41,8 @@ _NAMESPACES: dict[type, Any] = {np.ndarray: NUMPY}
 
 class Recorder(NamedTuple):
     xp: ModuleType
-    for_gpu: bool
+    target: Literal["numpy", "gpu", "portable"]
+    """What will replay it. A portable recording uses the standard's functions alone."""
 
 
 RECORDER: ContextVar[Recorder | None] = ContextVar("recorder", default=None)

@@ -98,7 +98,7 @@ def fit(**arguments: Any) -> None:
     power-law-ring:M, johnson-ring:M, gaussian, round-gaussian, large-gaussian,
     disk, spiral, image, constant.
     """
-    from chibi_fn.workflows.features import fit_images
+    from chibi_fn.execution.features import fit_images
 
     _measure(fit_images, **arguments)
 
@@ -120,7 +120,7 @@ def rex(**arguments: Any) -> None:
 
     Repeat an interrupted command to continue it. The exit status is 3 if any image failed.
     """
-    from chibi_fn.workflows.features import rex_images
+    from chibi_fn.execution.features import rex_images
 
     _measure(rex_images, **arguments)
 
@@ -132,7 +132,7 @@ def rex(**arguments: Any) -> None:
 @options.quiet
 def stack(quiet: bool, **arguments: Any) -> None:
     """Gather images into a chunked Zarr stack."""
-    from chibi_fn.workflows.stacking import stack_images
+    from chibi_fn.execution.stacking import stack_images
 
     count = stack_images(progress=not quiet, **arguments)
     if not quiet:
@@ -142,7 +142,7 @@ def stack(quiet: bool, **arguments: Any) -> None:
 def _measure(
     measure: Callable[..., Any], figures: str | None, quiet: bool, as_json: bool, **arguments: Any
 ) -> None:
-    from chibi_fn.workflows.feature_report import figure_paths, save_figures, summarise_features
+    from chibi_fn.reporting.feature_report import figure_paths, save_figures, summarise_features
 
     if figures:
         figure_paths(figures)
@@ -162,7 +162,7 @@ def _measure(
 
 
 def _lines(summary: dict[str, Any]) -> Iterator[str]:
-    from chibi_fn.workflows.feature_report import UNCONVERGED, coverage
+    from chibi_fn.reporting.feature_report import UNCONVERGED, coverage
 
     yield coverage(summary["images"], summary["left_out"])
     for run in summary["runs"]:

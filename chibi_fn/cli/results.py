@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from chibi_fn.cli import options
-from chibi_fn.workflows.verdict import verdict_lines
+from chibi_fn.reporting.verdict import verdict_lines
 
 if TYPE_CHECKING:
-    from chibi_fn.workflows.summary import Summary
+    from chibi_fn.analysis.verdict.summary import Summary
 
 run_argument = click.argument("run", metavar="RUN.zarr")
 BEAMS = "fit, a width such as 20uas, or MAJOR,MINOR,ANGLE"
@@ -39,7 +39,7 @@ BEAMS = "fit, a width such as 20uas, or MAJOR,MINOR,ANGLE"
 @click.option("--overwrite", is_flag=True, help="Replace the files of an earlier export.")
 def export(run: str, folder: str, ridge: bool, ridge_through: tuple[str, ...], **more: Any) -> None:
     """Write FITS maps, gains and, if asked, cubes, draws, UVFITS and fluxes."""
-    from chibi_fn.workflows.export import export
+    from chibi_fn.reporting.export import export
 
     say_verdict(export(run, folder, ridge=ridge_through or ridge, **more))
 
@@ -52,7 +52,7 @@ def export(run: str, folder: str, ridge: bool, ridge_through: tuple[str, ...], *
 @options.quiet
 def report(run: str, out: str, quiet: bool, **more: Any) -> None:
     """Write one HTML page with the images, the fit and the verdict."""
-    from chibi_fn.workflows.report import report
+    from chibi_fn.reporting.page import report
 
     say_verdict(report(run, out, progress=not quiet, **more))
 
@@ -61,7 +61,7 @@ def report(run: str, out: str, quiet: bool, **more: Any) -> None:
 @run_argument
 def settings(run: str) -> None:
     """Print a run's settings as TOML, for `chibi image --settings`."""
-    from chibi_fn.workflows.settings import run_settings
+    from chibi_fn.planning.settings import run_settings
 
     click.echo(run_settings(run).encode(), nl=False)
 

@@ -12,10 +12,10 @@ import click
 from chibi_fn.cli import options
 from chibi_fn.cli.imaging_options import imaging_options, max_time
 from chibi_fn.cli.settings_file import image_arguments, settings_file
-from chibi_fn.workflows.verdict import summary_lines
+from chibi_fn.reporting.verdict import summary_lines
 
 if TYPE_CHECKING:
-    from chibi_fn.workflows.summary import Summary
+    from chibi_fn.analysis.verdict.summary import Summary
 
 
 def _execution(command: Callable[..., None]) -> Callable[..., None]:
@@ -40,8 +40,8 @@ def image(
     """Sample the image, spectral maps and gains of UVFITS files."""
     if out is None and not dry_run:
         raise click.UsageError("Missing option '--out'.")
-    from chibi_fn.workflows.forecast import plan_image
-    from chibi_fn.workflows.imaging import image
+    from chibi_fn.execution.forecast import plan_image
+    from chibi_fn.execution.imaging import image
 
     given = image_arguments(files, settings_path, settings)
     if dry_run or out is None:
@@ -58,7 +58,7 @@ def image(
 @_execution
 def resume(run: str, quiet: bool, **settings: Any) -> None:
     """Continue a run from wherever it stopped."""
-    from chibi_fn.workflows.imaging import resume
+    from chibi_fn.execution.imaging import resume
 
     with _saying_how_to_resume(run, settings, ("draws", "scheduler", "workers")):
         _print(resume(run, progress=not quiet, **settings))
@@ -69,7 +69,7 @@ def resume(run: str, quiet: bool, **settings: Any) -> None:
 @options.as_json
 def summary(run: str, as_json: bool) -> None:
     """Say how well a run fits, and whether it has converged."""
-    from chibi_fn.workflows.summary import summarise
+    from chibi_fn.execution.judging import summarise
 
     if as_json:
         click.echo(json.dumps(summarise(run).to_json(), indent=2))
@@ -83,7 +83,7 @@ def summary(run: str, as_json: bool) -> None:
 @options.quiet
 def demo(out: str, workers: int | None, quiet: bool) -> None:
     """Simulate a source at two bands, image it, and draw truth beside result."""
-    from chibi_fn.workflows.demo import demo
+    from chibi_fn.demo import demo
 
     picture, result = demo(out, workers=workers, progress=not quiet)
     _print(result)
@@ -98,8 +98,8 @@ def _print(result: "Summary") -> None:
 def _saying_how_to_resume(
     run: str, settings: dict[str, Any], repeated: tuple[str, ...]
 ) -> Iterator[None]:
+    from chibi_fn.execution.dask.local_cluster import JobStopped
     from chibi_fn.io.run import is_run
-    from chibi_fn.workflows.local_cluster import JobStopped
 
     given = (f"--{name}={settings[name]}" for name in repeated if settings[name] is not None)
     advice = f"To continue: {shlex.join(['chibi', 'resume', run, *given])}"

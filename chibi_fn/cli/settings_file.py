@@ -16,7 +16,7 @@ def image_arguments(
     files: tuple[str, ...], path: str | None, options: dict[str, Any]
 ) -> dict[str, Any]:
     """What was typed, over what the file at `path` says."""
-    from chibi_fn.workflows.settings import read_settings
+    from chibi_fn.planning.settings import read_settings
 
     typed = {"inputs": list(files), **options}
     given = {name: value for name, value in typed.items() if value not in (None, [], {})}

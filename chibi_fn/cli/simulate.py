@@ -78,7 +78,7 @@ Examples:
 @click.option("--seed", default=0, show_default=True)
 def simulate(out: str, truth: bool, **options: Any) -> None:
     """Observe FITS images or a template with an array, and write UVFITS."""
-    from chibi_fn.workflows.simulation import save_simulation, simulate_observations
+    from chibi_fn.execution.simulation import save_simulation, simulate_observations
 
     source, coverage = _source(options), _coverage(options)
     bands = simulate_observations(source, coverage, **options)
@@ -98,7 +98,7 @@ def _taken(options: dict[str, Any], *names: str) -> dict[str, Any]:
 
 
 def _source(options: dict[str, Any]) -> Any:
-    from chibi_fn.workflows.true_sky import TemplateSource
+    from chibi_fn.planning.true_sky import TemplateSource
 
     images, given = options.pop("images"), _taken(options, "template", "values", "fov", "pixels")
     if bool(images) == ("template" in given):
@@ -114,7 +114,7 @@ def _source(options: dict[str, Any]) -> Any:
 
 def _coverage(options: dict[str, Any]) -> Any:
     from chibi_fn.io.uvfits import read_uvfits
-    from chibi_fn.workflows.array_plan import ArrayPlan
+    from chibi_fn.planning.array_plan import ArrayPlan
 
     files, choice = options.pop("like"), _taken(options, "source", "subarray", "setup")
     plan = _taken(options, *(each.name for each in fields(ArrayPlan)))

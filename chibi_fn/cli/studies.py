@@ -18,8 +18,8 @@ from chibi_fn.cli.results import BEAMS, run_argument, say_verdict
 @options.as_json
 def core_shift(run: str, as_json: bool, **choices: Any) -> None:
     """Measure the core's shift between bands, with the jet registered."""
-    from chibi_fn.workflows.core_shift import measure_core_shift
-    from chibi_fn.workflows.results import open_results
+    from chibi_fn.reporting.results import open_results
+    from chibi_fn.reporting.studies import measure_core_shift
 
     results = open_results(run)
     _print(measure_core_shift(results, **choices), as_json)
@@ -31,8 +31,8 @@ def core_shift(run: str, as_json: bool, **choices: Any) -> None:
 @options.as_json
 def check(run: str, as_json: bool) -> None:
     """Test the fit by station, baseline and scan, and on any scans held out."""
-    from chibi_fn.workflows.checks import check_fit
-    from chibi_fn.workflows.results import open_results
+    from chibi_fn.reporting.results import open_results
+    from chibi_fn.reporting.studies import check_fit
 
     results = open_results(run)
     _print(check_fit(results), as_json)
@@ -44,7 +44,7 @@ def check(run: str, as_json: bool) -> None:
 @options.as_json
 def choose(runs: tuple[str, ...], as_json: bool) -> None:
     """Rank runs of different models by how well they predict held-out scans."""
-    from chibi_fn.workflows.prediction import choose_model
+    from chibi_fn.reporting.studies import choose_model
 
     _print(choose_model(runs), as_json)
 

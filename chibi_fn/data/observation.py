@@ -98,6 +98,11 @@ class Observation:
         return length
 
     @property
+    def beam(self) -> float:
+        """The resolution in radians: one over the longest baseline."""
+        return 1 / float(self.baseline_length.max())
+
+    @property
     def baseline_index(self) -> HostArray:
         """A number per row that its two stations decide, whichever comes first."""
         low = np.minimum(self.station1, self.station2)

@@ -85,16 +85,16 @@ class Shape:
 
     def brightness(self, values: Values, x: Array, y: Array) -> Array:
         """At the points `[..., points]`, for values `[..., 1]`."""
-        result = self._evaluate(values, x, y)
+        result = self.evaluate(values, x, y)
         return result.value if isinstance(result, Sloped) else result
 
     def with_slopes(self, values: Values, x: Array, y: Array) -> Sloped:
-        result = self._evaluate(values, x, y)
+        result = self.evaluate(values, x, y)
         if isinstance(result, Sloped):
             return result
         return Sloped(result, {p.name: self._difference(p, values, x, y) for p in self.parameters})
 
-    def _evaluate(self, values: Values, x: Array, y: Array) -> Sloped | Array:
+    def evaluate(self, values: Values, x: Array, y: Array) -> Sloped | Array:
         if self.centred:
             x, y = x - values["x"], y - values["y"]
         return self.formula(values, x, y)

@@ -1,5 +1,7 @@
 """Angles and frequencies as users read them."""
 
+import math
+
 from chibi_fn.images.grid import MAS, UAS
 
 
@@ -12,3 +14,8 @@ def angle_text(angle: float) -> str:
 
 def frequency_text(frequency: float) -> str:
     return f"{frequency / 1e9:.4g} GHz"
+
+
+def rounded(value: float, digits: int) -> float:
+    """To so many significant digits, so that a printed value is the one that is used."""
+    return round(float(value), digits - 1 - math.floor(math.log10(abs(value) or 1)))

@@ -1,6 +1,6 @@
 """A batch of chains, from start to draws, as one step repeated. The state is the checkpoint."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,10 +9,11 @@ import numpy as np
 
 from chibi_fn.backend import Array, HostArray, to_host
 from chibi_fn.inference.geometry import Geometry, fit_geometry
-from chibi_fn.inference.kernel import Kernel
 from chibi_fn.inference.parametric import Parametric, fit_parametric
-from chibi_fn.inference.problem import Problem
+from chibi_fn.inference.pixels import beam_pixels
 from chibi_fn.inference.start import ADDED_NOISE, optimise_stage
+from chibi_fn.inference.transition import Transition
+from chibi_fn.model.posterior import Posterior
 from chibi_fn.sampling.adaptation import Tuner, window_ends
 from chibi_fn.sampling.nuts import Report
 from chibi_fn.sampling.randomness import Purpose, generator
@@ -47,20 +48,23 @@ class ChainState(NamedTuple):
 class Chains:
     """Chains that advance together, and share their step size and geometry."""
 
-    problem: Problem
-    kernel: Kernel
+    transition: Transition
     numbers: Sequence[int]
     seed: int
     warmup: int
 
+    @property
+    def posterior(self) -> Posterior:
+        return self.transition.posterior
+
     def initial_state(self) -> ChainState:
-        size = self.problem.posterior.size
-        position = self.problem.backend.asarray(np.zeros((len(self.numbers), size)))
+        size = self.posterior.size
+        position = self.posterior.backend.asarray(np.zeros((len(self.numbers), size)))
         return ChainState(0, position, Tuner.at(0.5 * size**-0.25), Tuner.at(0.5))
 
     def restored(self, saved: ChainState) -> ChainState:
         """A state from the host, on the back end."""
-        put = self.problem.backend.put
+        put = self.posterior.backend.put
         return saved._replace(position=put(saved.position), geometry=put(saved.geometry))
 
     def step(self, state: ChainState) -> tuple[ChainState, Report | None]:
@@ -74,23 +78,30 @@ class Chains:
             state, report = self._draw(state, done - self.warmup + 1)
         return state._replace(iteration=state.iteration + 1), report
 
+    def draws(self) -> Iterator[tuple[ChainState, Report]]:
+        """From the start, without end."""
+        state = self.initial_state()
+        while True:
+            state, report = self.step(state)
+            if report is not None:
+                yield state, report
+
     def _optimise(self, state: ChainState) -> ChainState:
         stage = state.iteration
         before = to_host(state.position) if stage else None
-        found = optimise_stage(self.problem, before, stage, self.seed, self.numbers)
-        state = state._replace(position=self.problem.backend.asarray(found))
+        found = optimise_stage(self.posterior, before, stage, self.seed, self.numbers)
+        state = state._replace(position=self.posterior.backend.asarray(found))
         return self._refit(state._replace(anchors=(found,))) if stage == START_STAGES - 1 else state
 
     def _warm_up(self, state: ChainState, count: int) -> ChainState:
         position, report, frame_acceptance = self._transition(state, settled=False)
         acceptance = float(to_host(report.acceptance_rate).mean())
         frame_error = FRAME_ACCEPTANCE - float(to_host(frame_acceptance).mean())
+        widest = 0.2 + (beam_pixels(self.posterior) if self.posterior.model.has_fields else 0.0)
         state = state._replace(
             position=position,
             step_size=state.step_size.update(acceptance - TARGET_ACCEPTANCE, _STEP_LIMITS),
-            frame_spread=state.frame_spread.update(
-                2 * frame_error, (0.2, self.problem.beam_pixels + 0.2)
-            ),
+            frame_spread=state.frame_spread.update(2 * frame_error, (0.2, widest)),
         )
         if count in self._anchor_counts:
             state = state._replace(anchors=(*state.anchors, to_host(position)))
@@ -117,9 +128,9 @@ class Chains:
         anchors = np.concatenate(state.anchors)
         probes, step_size = min(512, 128 + 16 * len(anchors)), state.step_size.value(settled=True)
         geometry = (
-            fit_geometry(self.problem, anchors, random, probes=probes, step_size=step_size)
-            if self.problem.spec.raster
-            else fit_parametric(self.problem, anchors, random)
+            fit_geometry(self.posterior, anchors, random, probes=probes, step_size=step_size)
+            if self.posterior.model.has_fields
+            else fit_parametric(self.posterior, anchors, random)
         )
         return state._replace(
             geometry=geometry,
@@ -135,4 +146,4 @@ class Chains:
             generator(self.seed, n, state.iteration, Purpose.TRANSITION) for n in self.numbers
         ]
         tuned = (each.value(settled=settled) for each in (state.step_size, state.frame_spread))
-        return self.kernel(state.position, streams, state.geometry, *tuned)
+        return self.transition(state.position, streams, state.geometry, *tuned)

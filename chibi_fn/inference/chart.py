@@ -1,24 +1,24 @@
 """The sampler's coordinates for the fields: fields = roll(warp(origin + colour(z))).
 
-Colouring white z by the GMRF's own σ and ρ removes their funnels. The origin is what the data have
-fixed, so that σ and ρ can move without disturbing the fit. The roll lets one metric serve wherever
-the source has moved to. Each step is one-to-one and its Jacobian is included, so the posterior is
-unchanged.
+Colouring white z by the prior's own deviations removes the funnels of σ and ρ. The origin is what
+the data have fixed, so that σ and ρ can move without disturbing the fit. The roll lets one metric
+serve wherever the source has moved to. Each step is one-to-one and its Jacobian is included, so the
+posterior is unchanged.
 """
 
-from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 from chibi_fn.backend import Array, namespace
 from chibi_fn.backend.primitives import roll_each
-from chibi_fn.inference.colouring import Colouring
+from chibi_fn.inference.pixels import mean_image
 from chibi_fn.inference.warp import Warp
-from chibi_fn.model.posterior import Posterior, Term, Variables
+from chibi_fn.model.posterior import Parts, Posterior
+from chibi_fn.model.sky.fields import Waves
+from chibi_fn.model.sky.raster import less_mean
 
 
 class Chart(NamedTuple):
-    colouring: Colouring
+    waves: Waves
     origin: Array
     """The fields, flattened into one row."""
     warp: Warp
@@ -29,78 +29,52 @@ class Chart(NamedTuple):
     """
 
 
-def charted_density(
-    posterior: Posterior,
-    term: Term,
-    point: Array,
-    chart: Chart,
-    frame: Array,
-    jacobian: float = 1.0,
-) -> tuple[Array, Array]:
-    """`term` and the hyperprior, as a log density of points `[chains, size]`.
+def unfold(posterior: Posterior, point: Array, chart: Chart, frame: Array) -> tuple[Parts, Array]:
+    """The position of each `point[chains, size]`, and the warp's log Jacobian.
 
-    `frame[chains]` is the roll in pixels along y and x. `jacobian` weights the warp's log Jacobian.
-    That of the colouring cancels the GMRF's normaliser, which `term` must therefore leave out.
+    `frame[chains]` is the roll in pixels along y and x.
     """
+    xp, white = namespace(point), posterior.split(point)
+    waves = posterior.model.raster.as_maps(white.fields) * _deviations(posterior, white, chart)
+    coloured = xp.reshape(chart.waves.transform(waves), (point.shape[0], -1))
+    rows, log_jacobian = chart.warp(coloured + chart.origin)
+    fields = xp.reshape(_roll(posterior, rows, frame), white.fields.shape)
+    if chart.usual_mean is not None:
+        fields = less_mean(fields, chart.usual_mean / mean_image(posterior, point))
+    return white._replace(fields=fields), log_jacobian
 
-    def charted(white: Variables) -> tuple[Array, Variables]:
-        fields, log_jacobian, pullback = _unfold(posterior, white, chart, frame)
-        value, gradient = term(Variables(fields, white.hyper, white.instrument))
-        return value + jacobian * log_jacobian, pullback(gradient, jacobian)
 
-    return posterior.with_hyperprior(charted, point)
-
-
-def charted_posterior(
-    posterior: Posterior, point: Array, chart: Chart, frame: Array
-) -> tuple[Array, Array]:
-    """The density that NUTS samples."""
-    term = partial(posterior.conditional, normalised=False)
-    return charted_density(posterior, term, point, chart, frame)
+def charted_density(posterior: Posterior, point: Array, chart: Chart, frame: Array) -> Array:
+    """The log density that NUTS samples."""
+    parts, log_jacobian = unfold(posterior, point, chart, frame)
+    return (
+        posterior.log_likelihood(parts) + posterior.log_prior(parts, of_white=True) + log_jacobian
+    )
 
 
 def to_position(posterior: Posterior, point: Array, chart: Chart, frame: Array) -> Array:
-    fields, _, _ = _unfold(posterior, posterior.variables(point), chart, frame)
-    return posterior.split(point)._replace(fields=fields).join()
+    return unfold(posterior, point, chart, frame)[0].join()
 
 
 def to_point(posterior: Posterior, position: Array, chart: Chart, frame: Array) -> Array:
-    xp, (fields, hyper, _) = namespace(position), posterior.variables(position)
+    xp, parts = namespace(position), posterior.split(position)
+    fields, deviations = parts.fields, _deviations(posterior, parts, chart)
     if chart.usual_mean is not None:
-        mean, _ = posterior.field_prior.mean_image(hyper)
-        fields = posterior.field_prior.less_mean(fields, mean / chart.usual_mean)
+        fields = less_mean(fields, mean_image(posterior, position) / chart.usual_mean)
     rows = chart.warp.invert(_roll(posterior, fields, -frame)) - chart.origin
-    white = chart.colouring.invert(xp.reshape(rows, fields.shape), hyper.log_sigma, hyper.log_rho)
-    return posterior.split(position)._replace(fields=white).join()
+    coloured = posterior.model.raster.as_maps(xp.reshape(rows, fields.shape))
+    return parts._replace(fields=chart.waves.transform(coloured) / deviations).join()
 
 
-def _unfold(
-    posterior: Posterior, white: Variables, chart: Chart, frame: Array
-) -> tuple[Array, Array, Callable[[Variables, float], Variables]]:
-    """The fields, the log Jacobian, and the pullback from cotangents of all variables and of it."""
-    xp, shape, hyper = namespace(white.fields), white.fields.shape, white.hyper
-    rows, pull_colour = chart.colouring(white.fields, hyper.log_sigma, hyper.log_rho)
-    rows, warp_jacobian, pull_warp = chart.warp(xp.reshape(rows, (shape[0], -1)) + chart.origin)
-    fields = xp.reshape(_roll(posterior, rows, frame), shape)
-    if chart.usual_mean is not None:
-        mean, pull_mean = posterior.field_prior.mean_image(hyper)
-        fields = posterior.field_prior.less_mean(fields, chart.usual_mean / mean)
-
-    def pullback(of: Variables, of_jacobian: float) -> Variables:
-        of_rows = pull_warp(_roll(posterior, of.fields, -frame), of_jacobian)
-        of_white, of_sigma, of_rho = pull_colour(of_rows)
-        of_hyper = of.hyper._replace(
-            log_sigma=of.hyper.log_sigma + of_sigma, log_rho=of.hyper.log_rho + of_rho
-        )
-        if chart.usual_mean is not None:
-            of_hyper = pull_mean(of.fields[..., 0, :], of_hyper)
-        return Variables(of_white, of_hyper, of.instrument)
-
-    return fields, warp_jacobian, pullback
+def _deviations(posterior: Posterior, parts: Parts, chart: Chart) -> Array:
+    prior = posterior.model.raster.field_prior
+    assert prior is not None
+    return prior.deviations(posterior.parameters.values(parts.scalars), chart.waves.squared)
 
 
 def _roll(posterior: Posterior, fields: Array, frame: Array) -> Array:
-    """Gives rows of flattened fields."""
+    """Gives rows of flattened fields. A source that cannot wander has only one frame."""
     xp, chains = namespace(fields), frame.shape[0]
-    rolled = roll_each(xp.reshape(fields, (chains, -1, *posterior.shape)), frame)
-    return xp.reshape(rolled, (chains, -1))
+    if posterior.model.wanders:
+        fields = roll_each(xp.reshape(fields, (chains, -1, *posterior.model.grid.shape)), frame)
+    return xp.reshape(fields, (chains, -1))

@@ -16,7 +16,7 @@ SMOOTHING = 0.4
 """Deviation of the Gaussian that smooths the match, in beams."""
 
 
-class Template(NamedTuple):
+class Matcher(NamedTuple):
     spectrum: Array
     """The real FFT of the usual image, smoothed."""
     width: Array
@@ -42,7 +42,7 @@ class Template(NamedTuple):
         return frame_at(best, image.shape[-1])
 
 
-def fit_template(image: HostArray, beam: float) -> Template:
+def matcher_of(image: HostArray, beam: float) -> Matcher:
     """For `image[y, x]`. `beam` is in pixels."""
     ny, nx = image.shape
     wavenumber2 = (2 * np.pi) ** 2 * (np.fft.fftfreq(ny)[:, None] ** 2 + np.fft.rfftfreq(nx) ** 2)
@@ -50,9 +50,9 @@ def fit_template(image: HostArray, beam: float) -> Template:
     smoothed = spectrum * np.exp(-0.5 * wavenumber2 * (SMOOTHING * beam) ** 2)
     power = smoothed * spectrum.conj()
     peak, curvature = (scipy.fft.irfft2(power * k, (ny, nx))[0, 0] for k in (1, wavenumber2 / 2))
-    return Template(smoothed, np.array([peak / max(curvature, 1e-6 * peak)]))
+    return Matcher(smoothed, np.array([peak / max(curvature, 1e-6 * peak)]))
 
 
 def frame_at(index: Array, nx: int) -> Array:
-    """The rolls `[chains, 2]` for indices into `Template.log_weights`."""
+    """The rolls `[chains, 2]` for indices into `Matcher.log_weights`."""
     return namespace(index).stack((index // nx, index % nx), axis=-1)

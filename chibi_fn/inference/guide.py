@@ -7,22 +7,25 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from chibi_fn.backend import HostArray
-from chibi_fn.inference.problem import Problem
+from chibi_fn.inference.pixels import beam_pixels, mean_image
 from chibi_fn.inference.trial.components import Components
+from chibi_fn.model.posterior import Posterior
+from chibi_fn.model.sky.raster import less_mean
 
 _FLOOR = 0.05
 
 
-def guided(host: Problem, draws: HostArray) -> HostArray:
-    """Prior `draws`, with `spec.start_sky` in place of their mean image."""
-    if not host.spec.start_sky:
+def guided(posterior: Posterior, draws: HostArray) -> HostArray:
+    """Prior `draws`, with `Raster.start` in place of their mean image."""
+    if not (start := posterior.model.raster.start):
         return draws
-    grid, posterior = host.spec.grid, host.posterior
-    sky, blur = Components(*np.transpose(host.spec.start_sky)), 2 * max(grid.dx, grid.dy)
+    grid = posterior.model.grid
+    sky, blur = Components(*np.transpose(start)), 2 * max(grid.dx, grid.dy)
     image = np.stack([sky.brightness(grid.x, y, blur) for y in grid.y[:, None]]).ravel()
-    fields, hyper, _ = posterior.variables(draws)
-    fields = posterior.field_prior.less_mean(fields, posterior.field_prior.mean_image(hyper)[0])
+    fields = less_mean(posterior.split(draws).fields, mean_image(posterior, draws))
     # The draws' broad swells would brighten one knot over another, until the two changed roles.
-    swells = gaussian_filter(fields[:, 0].reshape(-1, *grid.shape), host.beam_pixels, axes=(1, 2))
+    swells = gaussian_filter(
+        fields[:, 0].reshape(-1, *grid.shape), beam_pixels(posterior), axes=(1, 2)
+    )
     fields[:, 0] += np.log1p(image / image.mean() / _FLOOR) - swells.reshape(len(fields), -1)
     return np.asarray(posterior.split(draws)._replace(fields=fields).join())

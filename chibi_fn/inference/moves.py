@@ -8,11 +8,12 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from chibi_fn.backend import Array, HostArray, matmul, namespace, sum_of_products
+from chibi_fn.backend import Array, HostArray, matmul, namespace, sum_of_products, with_gradient
 from chibi_fn.backend.control import select
-from chibi_fn.inference.problem import Problem
-from chibi_fn.model.gmrf import eigenvalues, sine_basis
-from chibi_fn.model.posterior import Blocks, Posterior
+from chibi_fn.inference.pixels import mean_image
+from chibi_fn.model.posterior import Parts, Posterior
+from chibi_fn.model.sky.fields import eigenvalues, sine_basis
+from chibi_fn.model.sky.raster import less_mean
 from chibi_fn.sampling.metric import Diagonal
 from chibi_fn.sampling.optimise import lbfgs
 
@@ -62,35 +63,35 @@ class Shift(NamedTuple):
 
     transposed: bool
     of_maps: Translation
-    of_instrument: Array
-    """The change of its coordinates that hides the move from the data."""
+    of_gains: Array
+    """The change of their coordinates that hides the move from the data."""
 
     @classmethod
-    def on(cls, host: Problem, *, transposed: bool) -> "Shift":
-        grid = host.spec.grid
-        cycles = [band.v * grid.dy if transposed else band.u * grid.dx for band in host.bands]
+    def on(cls, posterior: Posterior, *, transposed: bool) -> "Shift":
+        grid, rows = posterior.model.grid, posterior.rows
+        cycles = rows.v * grid.dy if transposed else rows.u * grid.dx
         sides = grid.shape[::-1] if transposed else grid.shape
-        return cls(transposed, Translation.on(*sides), _absorbing(host, np.concatenate(cycles)))
+        return cls(transposed, Translation.on(*sides), _absorbing(posterior.on_host, cycles))
 
 
-def _absorbing(host: Problem, cycles: HostArray) -> Array:
+def _absorbing(host: Posterior, cycles: HostArray) -> Array:
     """Gains follow the sky by themselves, but for those of stations that are too weak to lead."""
-    instrument, put = host.posterior.instrument, host.backend.asarray
-    observed = np.concatenate([band.visibility for band in host.bands])[None]
-    unchanged = put(np.zeros((1, instrument.size)))
-    if not instrument.size:
+    put, observed = host.backend.asarray, host.rows.visibility[None]
+    unchanged = put(host.split(np.zeros((1, host.size))).gains)
+    if not host.model.gains:
         return unchanged
-    turned = put(observed * np.exp(2j * np.pi * _SMALL_PART * cycles))
-    before = instrument(put(observed), unchanged).residual
+    coordinates = host.model.gains.coordinates(host.rows)
 
-    def likeness(change: Array) -> tuple[Array, Array]:
-        after = instrument(turned, change)
-        misfit = after.residual - before
-        # The pullback also adds the gradient of any prior that is not Gaussian.
-        gradient = after.pullback(misfit)[1] - after.pullback(0 * misfit)[1]
-        return -0.5 * sum_of_products(misfit, misfit), gradient
+    def likeness(change: Array, seen: Array, turned: Array) -> Array:
+        before, after = coordinates(seen, 0 * change), coordinates(turned, change)
+        changes = after.residual - before.residual, after.tension - before.tension
+        return -0.5 * sum(sum_of_products(each, each) for each in changes)
 
-    return lbfgs(likeness, unchanged, Diagonal(unchanged + 1), evaluations=20)[0] / _SMALL_PART
+    given = put(observed), put(observed * np.exp(2j * np.pi * _SMALL_PART * cycles))
+    best, _ = lbfgs(
+        with_gradient(likeness), unchanged, Diagonal(unchanged + 1), evaluations=20, args=given
+    )
+    return best / _SMALL_PART
 
 
 def translate(posterior: Posterior, shift: Shift, position: Array, uniform: Array) -> Array:
@@ -99,9 +100,8 @@ def translate(posterior: Posterior, shift: Shift, position: Array, uniform: Arra
     Gains absorb a shift, so only the prior and the field's edges place the source. NUTS cannot
     carry an unresolved core from one pixel to the next at all.
     """
-    xp, blocks, prior = namespace(position), posterior.split(position), posterior.field_prior
-    mean_image, _ = prior.mean_image(posterior.scalars.values(blocks.scalars))
-    mean = -prior.less_mean(xp.zeros_like(blocks.fields), mean_image)
+    xp, parts = namespace(position), posterior.split(position)
+    mean = -less_mean(xp.zeros_like(parts.fields), mean_image(posterior, position))
 
     def mirrored(maps: Array) -> Array:
         return select(uniform < 0.5, xp.flip(maps, axis=-1), maps)
@@ -109,11 +109,10 @@ def translate(posterior: Posterior, shift: Shift, position: Array, uniform: Arra
     def turned(maps: Array) -> Array:
         return maps.mT if shift.transposed else maps
 
-    shape = (*mean.shape[:-1], *posterior.shape)
-    maps = (mirrored(turned(xp.reshape(each, shape))) for each in (blocks.fields, mean))
-    change = xp.where(uniform[:, None] < 0.5, -shift.of_instrument, shift.of_instrument)
+    maps = (mirrored(turned(posterior.model.raster.as_maps(each))) for each in (parts.fields, mean))
+    change = xp.where(uniform[:, None] < 0.5, -shift.of_gains, shift.of_gains)
     fields = turned(mirrored(shift.of_maps(*maps)))
-    return Blocks(fields, blocks.scalars, blocks.instrument + change).join()
+    return Parts(fields, parts.scalars, parts.gains + change).join()
 
 
 def change_floor(posterior: Posterior, position: Array, uniform: Array) -> Array:
@@ -121,8 +120,11 @@ def change_floor(posterior: Posterior, position: Array, uniform: Array) -> Array
 
     That crosses the long tail of floors that are too faint to see.
     """
-    blocks, scalars, prior = posterior.split(position), posterior.scalars, posterior.field_prior
-    along = scalars.embedding[scalars.spans.logit_floor, :]
-    moved = blocks.scalars + FLOOR_STEP * (2 * uniform[:, None] - 1) * along
-    old, new = (prior.mean_image(scalars.values(each))[0] for each in (blocks.scalars, moved))
-    return blocks._replace(fields=prior.less_mean(blocks.fields, old / new), scalars=moved).join()
+    moved = posterior.moved(position, "floor", FLOOR_STEP * (2 * uniform[:, None] - 1))
+    return about_new_mean(posterior, position, moved)
+
+
+def about_new_mean(posterior: Posterior, position: Array, moved: Parts) -> Array:
+    """With the scalars of `moved`, and the same fluctuations about the mean image."""
+    ratio = mean_image(posterior, position) / mean_image(posterior, moved.join())
+    return moved._replace(fields=less_mean(moved.fields, ratio)).join()

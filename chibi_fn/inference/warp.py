@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chibi_fn.backend import Array, HostArray, matmul, namespace, sum_of_products
-from chibi_fn.backend.primitives import replace_at, replacement_sources
+from chibi_fn.backend.primitives import add_to_columns, columns_of, replacement_sources, softplus
 
 FAINTEST = 0.1
 """Pixels under this fraction of the sensitivity stay logarithmic."""
@@ -44,56 +44,46 @@ class Warp(NamedTuple):
     at_knee: Array
     """softplus(knee)"""
 
-    def __call__(self, rows: Array) -> tuple[Array, Array, Callable[[Array, float], Array]]:
-        """The warped rows, the log Jacobian, and the pullback from cotangents of the two."""
-        xp, (images, replace) = namespace(rows), self._open(rows, self.to_pivots, self.from_pivots)
+    def __call__(self, rows: Array) -> tuple[Array, Array]:
+        """The warped rows, and the log Jacobian up to a constant."""
+        xp, (images, replace) = namespace(rows), self._open(rows)
         excess = images - self.usual
         level = sum_of_products(excess, self.weight)[..., None]
         argument = self.slope * (excess - level) + self.knee
-        size = xp.abs(argument)
-        softplus = 0.5 * (argument + size) + xp.log1p(xp.exp(-size))
-        steepness = self.slope * xp.exp(argument - softplus)
-        rate = steepness / softplus
-        share = self.weight / rate
-        total = xp.sum(share, axis=-1, keepdims=True)
-        log_jacobian = xp.sum(xp.sum(xp.log(rate), axis=-1) + xp.log(total[..., 0]), axis=-1)
-
-        def pullback(of_rows: Array, of_jacobian: float) -> Array:
-            of_pixels, replace = self._open(of_rows, self.from_pivots.mT, self.to_pivots.mT)
-            of_log_rate = of_jacobian - share * (of_jacobian / total)
-            of_departure = of_pixels * rate + of_log_rate * (self.slope - steepness - rate)
-            of_level = xp.sum(of_pixels - of_departure, axis=-1, keepdims=True)
-            return replace(of_departure + of_level * self.weight)
-
-        return replace(xp.log(softplus / self.at_knee) + self.usual + level), log_jacobian, pullback
+        log_flux = xp.log(flux := softplus(argument))
+        # Each pixel's own derivative is its slope times the exponential of this.
+        log_rate = argument - flux - log_flux
+        total = sum_of_products(xp.exp(-log_rate), self.weight / self.slope)
+        log_jacobian = xp.sum(xp.sum(log_rate, axis=-1) + xp.log(total), axis=-1)
+        return replace(log_flux + (self.usual - xp.log(self.at_knee)) + level), log_jacobian
 
     def invert(self, rows: Array) -> Array:
-        xp, (images, replace) = namespace(rows), self._open(rows, self.to_pivots, self.from_pivots)
+        xp, (images, replace) = namespace(rows), self._open(rows)
         excess = images - self.usual
         level = xp.log(sum_of_products(xp.exp(excess), self.weight))[..., None]
         # The level zeroes the mean departure. Newton's method on exp(−level) never overshoots.
         for _ in range(_NEWTON_STEPS):
-            softplus = self.at_knee * xp.exp(excess - level)
-            sigmoid = -xp.expm1(-softplus)
-            departure = (softplus + xp.log(sigmoid) - self.knee) / self.slope
+            flux = self.at_knee * xp.exp(excess - level)
+            sigmoid = -xp.expm1(-flux)
+            departure = (flux + xp.log(sigmoid) - self.knee) / self.slope
             pixels = self.usual + level + departure
-            fall = sum_of_products(softplus / (sigmoid * self.slope), self.weight)
+            fall = sum_of_products(flux / (sigmoid * self.slope), self.weight)
             level -= xp.log1p(-sum_of_products(departure, self.weight) / fall)[..., None]
         return replace(pixels)
 
-    def _open(
-        self, rows: Array, there: Array, back: Array
-    ) -> tuple[Array, Callable[[Array], Array]]:
+    def _open(self, rows: Array) -> tuple[Array, Callable[[Array], Array]]:
         """The bright pixels at the pivots, and a function that puts others in their place."""
-        xp, chains, is_plain = namespace(rows), rows.shape[0], there.shape == (1, 1)
-        maps = xp.reshape(xp.take(rows, self.indices, axis=-1), (chains, there.shape[1], -1))
-        images = maps if is_plain else matmul(there, maps)
+        xp, chains, is_plain = namespace(rows), rows.shape[0], self.to_pivots.shape == (1, 1)
+        maps = xp.reshape(
+            columns_of(rows, self.indices, self.sources), (chains, self.to_pivots.shape[1], -1)
+        )
+        images = maps if is_plain else matmul(self.to_pivots, maps)
 
         def replace(new: Array) -> Array:
-            values = xp.reshape(
-                new if is_plain else maps + matmul(back, new - images), (chains, -1)
+            change = new - images if is_plain else matmul(self.from_pivots, new - images)
+            return add_to_columns(
+                rows, self.indices, self.sources, xp.reshape(change, (chains, -1))
             )
-            return replace_at(rows, self.indices, values, sources=self.sources)
 
         return images, replace
 

@@ -16,8 +16,8 @@ from astropy.io import fits
 from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.sky_image import FLUX_UNIT, SkyImage
-from chibi_fn.io.fits_axes import check_polarisation_cards, frequency_of, intensity_planes
-from chibi_fn.io.fits_wcs import header_number, header_text, north_up, pixel_area, sky_axes
+from chibi_fn.io.fits.axes import check_polarisation_cards, frequency_of, intensity_planes
+from chibi_fn.io.fits.wcs import header_number, header_text, north_up, pixel_area, sky_axes
 
 Orientation: TypeAlias = Literal["header", "east-left"] | None
 """Follow the header, or take the pixels as east left and north up. None asks when in doubt."""

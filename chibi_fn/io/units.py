@@ -102,3 +102,23 @@ def _as_astropy_spells(text: str, unit: str, name: str) -> str:
                 raise ChibiError(f"{name} is {text!r}, in megajansky: write mJy, or give it in Jy")
             return f"{match[1]} {known}"
     return text
+
+
+def positive(value: float, name: str) -> float:
+    if not value > 0:
+        raise ChibiError(f"{name} must be positive")
+    return value
+
+
+def pair(value: Any, name: str) -> tuple[Any, Any]:
+    """East-west and north-south, from one value, two, or text such as `20mas,10mas` or `128x64`."""
+    parts = re.split("[xX×,]", value) if isinstance(value, str) else value
+    parts = list(parts) if getattr(parts, "ndim", isinstance(parts, list | tuple)) else [parts]
+    if len(parts) not in (1, 2):
+        raise ChibiError(f"{name} takes one value, or two for east-west and north-south")
+    return parts[0], parts[-1]
+
+
+def angles(value: Any, name: str) -> tuple[float, float]:
+    along_x, along_y = (angle(each, name) for each in pair(value, name))
+    return along_x, along_y

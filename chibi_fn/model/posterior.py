@@ -1,237 +1,202 @@
-"""The posterior: the pieces composed into one log density with its gradient."""
+"""A model and its data, as one log density of the sampler's positions."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
-from chibi_fn.backend import Array, Backend, HostArray, namespace, sum_of_products
+from chibi_fn.backend import Array, Backend, HostArray, namespace, with_gradient
+from chibi_fn.backend.control import recorded
+from chibi_fn.backend.replay.recording import graph_of
+from chibi_fn.backend.sparse import Sparse
 from chibi_fn.data.observation import Observation
-from chibi_fn.images.grid import Grid
-from chibi_fn.model.field_prior import FieldPrior, gaussian_mean_image
-from chibi_fn.model.hyperparameters import Hyperparameters, Scalars
-from chibi_fn.model.hyperpriors import joint_prior, scalars_of
-from chibi_fn.model.instrument import Comparison, Instrument
-from chibi_fn.model.instrument_choice import build_instrument
-from chibi_fn.model.outer_flux import AddGradient, LargeScale, MeasuredFlux, total_flux
-from chibi_fn.model.pin import Pin
-from chibi_fn.model.sky import Maps, Sky, TemplateSky
-from chibi_fn.model.spec import ModelSpec
-from chibi_fn.model.template_image import TemplateImage
-from chibi_fn.model.transform import Transform, plan_transform
+from chibi_fn.data.visibilities import Visibilities
+from chibi_fn.model.composition import Model
+from chibi_fn.model.instrument.gains import FittedGains
+from chibi_fn.model.likelihood import Prediction, misfit
+from chibi_fn.model.parameters import Parameters
+from chibi_fn.model.piece import Piece, Values
 
 
-class Blocks(NamedTuple):
-    """The parts of a position, in order."""
+class Parts(NamedTuple):
+    """Of a position, in order."""
 
     fields: Array
-    """[..., maps, pixels]: ln I₀ up to a constant, then each spectral map less its offset."""
+    """`[..., maps, pixels]`: ln I₀ up to a constant, then each spectral map less its offset."""
     scalars: Array
-    instrument: Array
+    gains: Array
 
     def join(self) -> Array:
         xp = namespace(self.fields)
         fields = xp.reshape(self.fields, (*self.scalars.shape[:-1], -1))
-        return xp.concat((fields, self.scalars, self.instrument), axis=-1)
+        return xp.concat((fields, self.scalars, self.gains), axis=-1)
 
 
-class Variables(NamedTuple):
-    """A position with its hyperparameters worked out, or a gradient for those."""
-
-    fields: Array
-    hyper: Hyperparameters[Array]
-    instrument: Array
-
-
-class Prediction(NamedTuple):
-    maps: Maps
-    comparison: Comparison
-    pullback: Callable[..., Variables]
-    """`comparison.pullback`, carried on to the fields and hyperparameters."""
-
-
-Term: TypeAlias = Callable[[Variables], tuple[Array, Variables]]
-"""A part of the log density, with its gradient."""
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Posterior:
-    """Call it on positions `[..., size]` for the unnormalised log density and its gradient."""
+    """Call it on positions `[..., size]` for the unnormalised log density and its gradient.
 
-    shape: tuple[int, int]
-    scalars: Scalars
-    field_prior: FieldPrior
-    sky: Sky | TemplateSky
-    transforms: tuple[Transform, ...]
-    band_rows: tuple[slice, ...]
-    instrument: Instrument
-    spec: ModelSpec
-    template: TemplateImage | None
-    large_scale: LargeScale | None
-    measured: MeasuredFlux | None
-    pin: Pin | None
+    Its constants stay on the host, so that one posterior serves positions on any back end.
+    """
 
-    @cached_property
-    def field_shape(self) -> tuple[int, int]:
-        return self.spec.field_count, math.prod(self.shape)
+    model: Model
+    rows: Visibilities
+    parameters: Parameters
+    backend: Backend
+    """Where it is sampled."""
 
-    @property
-    def size(self) -> int:
-        return math.prod(self.field_shape) + self.scalars.size + self.instrument.size
-
-    def split(self, position: Array) -> Blocks:
-        start = math.prod(self.field_shape)
-        end = start + self.scalars.size
-        shape = (*position.shape[:-1], *self.field_shape)
-        fields = namespace(position).reshape(position[..., :start], shape)
-        return Blocks(fields, position[..., start:end], position[..., end:])
-
-    def variables(self, position: Array) -> Variables:
-        fields, scalars, instrument = self.split(position)
-        return Variables(fields, self.scalars.values(scalars), instrument)
+    @classmethod
+    def of(
+        cls, model: Model, rows: Visibilities, backend: Backend, order: Sequence[str] = ()
+    ) -> "Posterior":
+        """`order` names scalars in the order in which a run's checkpoints have them."""
+        place = {name: at for at, name in enumerate(order)}
+        scalars = sorted(model.declared(rows), key=lambda each: place.get(each.name, len(place)))
+        return cls(model, rows, Parameters(scalars, model.priors), backend)
 
     def __call__(self, position: Array) -> tuple[Array, Array]:
-        return self.with_hyperprior(self.conditional, position)
+        return self._with_gradient(self._placed(position))
 
     def log_density(self, position: Array) -> Array:
         """The value alone, at half the cost."""
-        comparison = self.predict(self.variables(position)).comparison
-        return comparison.log_density + self.log_prior(position)
+        return self._value(self._placed(position))
 
-    def log_prior(self, position: Array) -> Array:
-        """Of the fields and the scalars."""
-        fields, hyper, _ = self.variables(position)
-        hyperprior = self.scalars.log_prior(self.split(position).scalars)[0]
-        return self.field_prior(fields, hyper, hyper)[0] + hyperprior
+    def stored(self, position: Array) -> dict[str, Array]:
+        """What a run keeps of each draw, by its path there."""
+        return self._stored(self._placed(position))
 
-    def with_hyperprior(self, term: Term, position: Array) -> tuple[Array, Array]:
-        """`term` plus the hyperprior, as a log density of positions."""
-        fields, scalars, instrument = self.split(position)
-        value, gradient = term(Variables(fields, self.scalars.values(scalars), instrument))
-        prior, of_scalars = self.scalars.log_prior(scalars)
-        of_scalars += self.scalars.pullback(gradient.hyper)
-        return value + prior, Blocks(gradient.fields, of_scalars, gradient.instrument).join()
+    @cached_property
+    def field_shape(self) -> tuple[int, int]:
+        model = self.model
+        return (1 + len(model.maps), model.grid.size) if model.has_fields else (0, 1)
 
-    def conditional(
-        self, variables: Variables, *, normalised: bool = True
-    ) -> tuple[Array, Variables]:
-        """The density of data, gains and fields, given the hyperparameters.
+    @cached_property
+    def size(self) -> int:
+        gains = self.model.gains.coordinates(self.rows).size if self.model.gains else 0
+        return math.prod(self.field_shape) + self.parameters.size + gains
 
-        Unless `normalised`, it leaves out the determinant of the fields' precision.
-        """
-        _, comparison, pullback = self.predict(variables)
-        of_fields, of_hyper, of_instrument = pullback(comparison.residual)
-        prior, force, of_hyper = self.field_prior(
-            variables.fields, variables.hyper, of_hyper, normalised=normalised
-        )
-        force += of_fields
-        return comparison.log_density + prior, Variables(force, of_hyper, of_instrument)
+    @cached_property
+    def residual_count(self) -> int:
+        position = np.empty((1, self.size), self.backend.precision)
+        graph = graph_of(lambda at: self.residual(self.split(at)), (position,), "numpy")
+        return int(graph.result.size)
 
-    def predict(self, variables: Variables) -> Prediction:
-        xp, hyper = namespace(variables.fields), variables.hyper
-        maps, pull_sky = self.sky(variables.fields, hyper)
-        images = xp.reshape(maps.bands, (*maps.bands.shape[:-1], *self.shape))
-        parts = [each.forward(images[..., band, :, :]) for band, each in enumerate(self.transforms)]
-        model = xp.concat(parts, axis=-1)
-        if self.large_scale:
-            wide, pull_wide = self.large_scale(hyper, self.band_rows)
-            model = model + wide
-        comparison = self.instrument(model, variables.instrument)
+    def split(self, position: Array) -> Parts:
+        start = math.prod(self.field_shape)
+        end = start + self.parameters.size
+        shape = (*position.shape[:-1], *self.field_shape)
+        fields = namespace(position).reshape(position[..., :start], shape)
+        return Parts(fields, position[..., start:end], position[..., end:])
 
-        def pullback(residual: Array, of_pixels: Array | None = None) -> Variables:
-            of_model, of_instrument = comparison.pullback(residual)
-            pairs = zip(self.transforms, self.band_rows, strict=True)
-            of_images = [each.adjoint(of_model[..., rows]) for each, rows in pairs]
-            of_bands = xp.reshape(xp.concat(of_images, axis=-2), maps.bands.shape)
-            of_fields, of = pull_sky(of_bands if of_pixels is None else of_bands + of_pixels)
-            return Variables(
-                of_fields, pull_wide(of_model, of) if self.large_scale else of, of_instrument
-            )
+    def moved(self, position: Array, entry: str, change: Array) -> Parts:
+        """With `change[..., 1]` added to a scalar, on its scale without bounds."""
+        parts = self.split(position)
+        return parts._replace(scalars=parts.scalars + change * self.parameters.step_of(entry))
 
-        prediction = Prediction(maps, comparison, pullback)
-        if self.pin:
-            prediction = _with_residual(prediction, *self.pin(maps.bands))
-        if self.measured:
-            total, by_pixel, pull_total = total_flux(maps.bands, hyper, self.large_scale)
-            weight = self.measured.inverse_error
-            prediction = _with_residual(
-                prediction,
-                (self.measured.flux - total) * weight,
-                lambda of: (of * weight * by_pixel)[..., None],
-                lambda of, of_hyper: pull_total(of * weight, of_hyper),
-            )
-        return prediction
+    @cached_property
+    def on_host(self) -> "Posterior":
+        """For light work that is done too seldom to be worth compiling."""
+        return replace(self, backend=Backend(precision=self.backend.precision))
 
+    def coordinates_of(self, piece: Piece | None) -> HostArray:
+        """Which of the scalars' coordinates belong to `piece`, or to one within it."""
+        own = [
+            each.name
+            for part in (piece.walk() if piece else ())
+            for each in part.scalars(self.rows)
+        ]
+        return self.parameters.coordinates_of(own)
 
-def _with_residual(
-    prediction: Prediction,
-    misfit: Array,
-    to_pixels: Callable[[Array], Array],
-    add_to_hyper: AddGradient = lambda _, of_hyper: of_hyper,
-) -> Prediction:
-    """A prior on the images joins the residual, so that the sampler's metric knows of it."""
-    maps, seen, pull_seen = prediction
-    count = seen.residual.shape[-1]
-    comparison = seen._replace(
-        log_density=seen.log_density - 0.5 * sum_of_products(misfit, misfit),
-        residual=namespace(misfit).concat((seen.residual, misfit), axis=-1),
-    )
+    def loosened(self, fraction: float) -> "Posterior":
+        """With that fraction of each amplitude added to its noise. Positions keep their meaning."""
+        return replace(self, rows=self.rows.loosened(fraction)) if fraction else self
 
-    def pullback(residual: Array, of_pixels: Array | None = None) -> Variables:
-        own = to_pixels(residual[..., count:])
-        of = pull_seen(residual[..., :count], own if of_pixels is None else own + of_pixels)
-        return of._replace(hyper=add_to_hyper(residual[..., count:], of.hyper))
+    def values(self, parts: Parts) -> Values:
+        """All but the gains."""
+        found = {**self.parameters.values(parts.scalars), "fields": parts.fields}
+        for piece in reversed([*self.model.walk()]):
+            found |= piece.derived(found, self.rows)
+        return found
 
-    return Prediction(maps, comparison, pullback)
+    def log_prior(self, parts: Parts, *, of_white: bool = False) -> Array:
+        """Of the scalars and the fields, or `of_white` of the white noise that makes the fields."""
+        total = self.parameters.log_prior(parts.scalars)
+        if self.model.has_fields:
+            total = total + self.model.raster.log_prior(self.values(parts), of_white=of_white)
+        return total
+
+    def log_likelihood(self, parts: Parts) -> Array:
+        """With the prior of the gains."""
+        values, predicted, gains = self._compared(parts)
+        terms = [each(values, self.rows, predicted) for each in self.model.likelihood]
+        total = sum(namespace(each).sum(each, axis=-1) for each in terms)
+        return total + gains.log_prior if gains else total
+
+    def residual(self, parts: Parts) -> Array:
+        """Numbers in units of their noise, whose Jacobian gives the sampler its metric."""
+        values, predicted, gains = self._compared(parts)
+        terms = [each.residual(values, self.rows, predicted) for each in self.model.likelihood]
+        return namespace(parts.scalars).concat(terms + ([gains.tension] if gains else []), axis=-1)
+
+    def _compared(self, parts: Parts) -> tuple[Values, Prediction, FittedGains | None]:
+        model, rows = self.model, self.rows
+        # The sampler moves these with no look at the likelihood, which must then not see them.
+        hidden = model.raster.prior_scalars(rows) if model.has_fields else ()
+        values = {name: each for name, each in self.values(parts).items() if name not in hidden}
+        seen = model.predict(values, rows, gains=False)
+        if not model.gains:
+            return values, Prediction(model.sky, seen, misfit(rows, seen)), None
+        gains = model.gains.coordinates(rows)(seen, parts.gains)
+        values |= gains.values
+        return values, Prediction(model.sky, model.gains(values, rows, seen), gains.residual), gains
+
+    def _log_density(self, position: Array) -> Array:
+        parts = self.split(position)
+        return self.log_likelihood(parts) + self.log_prior(parts)
+
+    def _draw(self, position: Array) -> dict[str, Array]:
+        parts, found = self.split(position), {}
+        values, predicted, _ = self._compared(parts)
+        for block in self.model.blocks(self.rows):
+            value = {**self.values(parts), **values}[block.name]
+            value = value % block.period if block.period else value
+            found[f"posterior/{block.name}"] = value if block.dimensions else value[..., 0]
+        return found | {"sample_stats/reduced_chi2": self._reduced_chi2(values, predicted)}
+
+    def _reduced_chi2(self, values: Values, predicted: Prediction) -> Array:
+        """Of each band."""
+        rows, judge = self.rows, self.model.closures
+        residual = judge.residual(values, rows, predicted) if judge else predicted.residual
+        band = np.tile(rows.band, 2)
+        degrees = np.bincount(band, judge.layout(rows).is_closure.ravel() if judge else None)
+        mean = scipy.sparse.csr_array((1 / degrees[band], (band, np.arange(len(band)))))
+        return Sparse(mean)(residual * residual)
+
+    def _placed(self, position: Array) -> Array:
+        return self.backend.asarray(position) if type(position) is np.ndarray else position
+
+    @cached_property
+    def _with_gradient(self) -> Callable[[Array], tuple[Array, Any]]:
+        return with_gradient(self._log_density)
+
+    @cached_property
+    def _value(self) -> Callable[[Array], Array]:
+        return recorded(self._log_density)
+
+    @cached_property
+    def _stored(self) -> Callable[[Array], dict[str, Array]]:
+        return recorded(self._draw)
 
 
 def build_posterior(
-    bands: Sequence[Observation], segments: Sequence[HostArray], spec: ModelSpec, backend: Backend
+    bands: Sequence[Observation],
+    segments: Sequence[HostArray] | None,
+    model: Model,
+    backend: Backend,
 ) -> Posterior:
-    """`segments` gives, for each band, the gain segment of each row."""
-    grid, table = spec.grid, scalars_of(spec, len(bands), beam_in_pixels(bands, spec.grid))
-    log_frequency = np.log([band.band_frequency / spec.reference_frequency for band in bands])
-    sky = Sky(spec.log_ratio(), backend.asarray(log_frequency[:, None]))
-    template = TemplateImage.of(spec, backend) if spec.template else None
-    is_fitted = any(any(each.is_free(spec)) for each in table if each.group == "template")
-    ends = accumulate(map(len, bands), initial=0)
-    return Posterior(
-        grid.shape,
-        joint_prior(table, spec, backend),
-        FieldPrior.on(_mean_shape(spec), backend, template if is_fitted else None),
-        TemplateSky(sky, template) if template and not spec.raster else sky,
-        tuple(
-            plan_transform(grid, band.u, band.v, backend=backend, pixel_shape=spec.pixel_shape)
-            for band in bands
-        ),
-        tuple(slice(*pair) for pair in pairwise(ends)),
-        build_instrument(bands, segments, spec, backend),
-        spec,
-        template,
-        LargeScale.of(bands, log_frequency, spec.large_scale_fwhm, backend)
-        if spec.large_scale_fwhm
-        else None,
-        MeasuredFlux.of(spec.total_flux, backend) if spec.total_flux else None,
-        backend.put(Pin.on(grid, spec.pin, beam(bands), len(bands))) if spec.pin else None,
-    )
-
-
-def _mean_shape(spec: ModelSpec) -> HostArray:
-    """The Gaussian, or the template with each parameter in the middle of its range."""
-    if not spec.template:
-        return gaussian_mean_image(spec.grid, spec.mean_fwhm)
-    image, _ = TemplateImage.of(spec, Backend())(np.zeros((1, len(spec.template_parameters))))
-    return np.asarray(image).reshape(spec.grid.shape)
-
-
-def beam(bands: Sequence[Observation]) -> float:
-    """The resolution in radians: one over the longest baseline."""
-    return 1 / max(float(band.baseline_length.max()) for band in bands)
-
-
-def beam_in_pixels(bands: Sequence[Observation], grid: Grid) -> float:
-    return beam(bands) / math.sqrt(grid.dx * grid.dy)
+    """`segments` gives, for each band, the gain segment of each row. None takes its scans."""
+    return Posterior.of(model, Visibilities.of(bands, segments), backend)

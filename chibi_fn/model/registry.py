@@ -1,17 +1,17 @@
-"""Pieces of the model by name: those built in, and those that a user has registered.
-
-A run stores a piece as its name and JSON arguments. Nothing is ever imported by that name.
-"""
+"""Laws, priors and templates by name: those built in, and those that a user has registered."""
 
 import os
 import re
 import runpy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from chibi_fn.errors import ChibiError
+
+if TYPE_CHECKING:
+    from chibi_fn.model.piece import Call
 
 PIECES_VARIABLE = "CHIBI_PIECES"
 """Names Python files that register pieces, for commands."""
@@ -22,13 +22,14 @@ REGISTERED: dict[tuple[str, str], Factory] = {}
 """The user's own, by kind and name."""
 
 
-@dataclass(frozen=True)
-class Piece:
-    """A call of a registered factory."""
+class UnknownPiece(ChibiError):
+    """A user's own definition that this process lacks, or has in another form."""
 
-    name: str
-    arguments: list[Any] = field(default_factory=list)
-    keywords: dict[str, Any] = field(default_factory=dict)
+
+def registered(kind: str, name: str) -> Factory | None:
+    if (kind, name) not in REGISTERED:
+        _run_files(os.environ.get(PIECES_VARIABLE, ""))
+    return REGISTERED.get((kind, name))
 
 
 @dataclass(frozen=True)
@@ -43,27 +44,23 @@ class Registry:
             raise ChibiError(f"the {self.kind} {name} is built in: choose another name")
         REGISTERED[self.kind, name] = factory
 
-    def make(self, piece: Piece, *leading: Any) -> Any:
-        """`leading` go to the factory before the piece's own arguments."""
-        factory = self._factory(piece.name)
+    def make(self, call: "Call", *leading: Any) -> Any:
+        """`leading` go to the factory before the call's own arguments."""
+        factory = self._factory(call.name)
         try:
-            return factory(*leading, *piece.arguments, **piece.keywords)
+            return factory(*leading, *call.arguments, **call.keywords)
         except (TypeError, ValueError, ZeroDivisionError) as error:
-            raise ChibiError(f"the {self.kind} {piece.name} cannot be made: {error}") from error
+            raise ChibiError(f"the {self.kind} {call.name} cannot be made: {error}") from error
 
     def _factory(self, name: str) -> Factory:
-        if name in self.built_in:
-            return self.built_in[name]
-        if (self.kind, name) not in REGISTERED:
-            _run_files(os.environ.get(PIECES_VARIABLE, ""))
-        if (self.kind, name) not in REGISTERED:
+        if (factory := self.built_in.get(name) or registered(self.kind, name)) is None:
             known = [*self.built_in, *(own for kind, own in REGISTERED if kind == self.kind)]
-            raise ChibiError(
+            raise UnknownPiece(
                 f"there is no {self.kind} {name!r}: choose from {', '.join(known)}. One of your "
                 f"own needs register_{self.kind}, in your script or a file named by "
                 + PIECES_VARIABLE
             )
-        return REGISTERED[self.kind, name]
+        return factory
 
 
 @cache

@@ -11,7 +11,7 @@ from chibi_fn.data.observation import SECONDS_PER_DAY, Observation
 from chibi_fn.data.segments import segment_bounds, segment_index
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import Grid
-from chibi_fn.model.transform import plan_transform
+from chibi_fn.model.known_sky import predicted
 from chibi_fn.simulate.gains import random_gains
 from chibi_fn.simulate.randomness import Stream, generator
 
@@ -40,14 +40,14 @@ def observe(
     """
     if np.shape(image) != grid.shape or not np.isfinite(image).all():
         raise ChibiError(f"the image must be finite, with the grid's shape {grid.shape}")
-    transform = plan_transform(grid, observation.u, observation.v, pixel_shape=pixel_shape)
-    signal = transform.forward(np.asarray(image, float))
+    gains = None
     if gain_amplitude or gain_phase or added_phases is not None:
         times = {"interval": gain_interval, "timescale": gain_timescale}
         gains = random_gains(observation, seed, amplitude=gain_amplitude, phase=gain_phase, **times)
         if added_phases is not None:
             gains = gains * np.exp(1j * added_phases)
-        signal = signal * observation.row_gains(gains, segment_index(observation, gain_interval))
+    segment = segment_index(observation, gain_interval)
+    signal = predicted(observation, image, grid, pixel_shape, segment, gains)
     real, imaginary = generator(observation, seed, Stream.NOISE).normal(size=(2, len(signal)))
     scatter = observation.sigma * (real + 1j * imaginary) if noise else 0.0
     measured = replace(observation, visibility=signal + scatter, remarks=())

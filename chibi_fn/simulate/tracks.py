@@ -70,6 +70,10 @@ class Schedule:
         return np.asarray(seconds)
 
 
+def usual_bandwidth(frequency: float) -> float:
+    return min(2e9 if frequency >= 70e9 else 512e6, frequency / 10)
+
+
 def coverage(
     array: str | StationArray,
     frequency: float,
@@ -87,7 +91,7 @@ def coverage(
     array = builtin_array(array) if isinstance(array, str) else array
     schedule = schedule or Schedule()
     if bandwidth is None:
-        bandwidth = min(2e9 if frequency >= 70e9 else 512e6, frequency / 10)
+        bandwidth = usual_bandwidth(frequency)
     if not (0 < bandwidth < frequency < math.inf):
         raise ChibiError("the bandwidth must be positive, and less than the frequency")
     tuned = sorted(array.tuned_to(frequency), key=lambda pair: pair[0].name)

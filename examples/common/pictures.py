@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from chibi_fn.plots.sky import BRIGHTNESS, SPECTRAL, show_map
+from chibi_fn.reporting.plots.sky import BRIGHTNESS, SPECTRAL, show_map
 
 
 def panels(rows, columns, shape=(1, 1)):

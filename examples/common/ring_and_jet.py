@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from chibi_fn import add_noise
-from chibi_fn.analysis.restoring import along_and_across
+from chibi_fn.analysis.maps.restoring import along_and_across
 from chibi_fn.images.grid import UAS, Grid
 from chibi_fn.images.sky_image import SkyImage
 from chibi_fn.simulate import coverage, detect, observe

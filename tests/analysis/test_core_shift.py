@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 
 from benchmarks.core_shift import jet, true_shifts
-from benchmarks.jets import observed, visibilities
-from chibi_fn.analysis.core_refit import refit_core
-from chibi_fn.analysis.core_shift import (
+from chibi_fn.analysis.cores.position import (
     NoJet,
     Registration,
     independent_bands,
     index_posterior,
     law,
 )
-from chibi_fn.analysis.moments import Moments
-from chibi_fn.analysis.restoring import Beam, restore
+from chibi_fn.analysis.cores.refit import refit_core
+from chibi_fn.analysis.maps.moments import Moments
+from chibi_fn.analysis.maps.restoring import Beam, restore
 from chibi_fn.data.segments import segment_index
 from chibi_fn.images.grid import MAS, Grid
+from scenes.jets import observed, visibilities
 
 GRID = Grid(72, 36, 0.12, 0.14, -2.2, 0.1)
 BEAM = Beam(1.0, 0.8, 0.3)

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
+from chibi_fn.model.spec import ModelSpec
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chibi_fn.analysis.convergence import Mixing, failures, mixing
-from chibi_fn.analysis.draws import SkyDraws
-from chibi_fn.analysis.moments import Moments
+from chibi_fn.analysis.maps.moments import Moments
+from chibi_fn.analysis.sky_draws import SkyDraws
+from chibi_fn.analysis.verdict.convergence import Mixing, failures, mixing
 from chibi_fn.images.grid import Grid
-from chibi_fn.model.spec import ModelSpec
 
 GRID, BEAM = Grid(47, 33, 1.0, 1.2, 5.0, -3.0), 4.0
 offsets = st.floats(-5, 5)

@@ -7,9 +7,9 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from chibi_fn import Observation
-from chibi_fn.analysis import checks
-from chibi_fn.analysis.free_gains import FreeGains, without_gains
-from chibi_fn.analysis.prediction import predict_scans, predicted, total_with_error
+from chibi_fn.analysis.fit import tallies as checks
+from chibi_fn.analysis.fit.prediction import predict_scans, predicted, total_with_error
+from chibi_fn.model.instrument.free_gains import FreeGains, without_gains
 
 TRIANGLE = np.array([[0, 0, 1], [1, 2, 2]])
 

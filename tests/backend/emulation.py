@@ -5,19 +5,20 @@ over to the next at a barrier.
 """
 
 import ctypes
+import shutil
 import subprocess
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from chibi_fn.backend.replay.cublas import gemm_of
 from chibi_fn.backend.replay.fusion import owner
 from chibi_fn.backend.replay.host import HostProgram
 from chibi_fn.backend.replay.kernels import THREADS, plan_steps
 from chibi_fn.backend.replay.operators import PRELUDE
-from chibi_fn.backend.replay.recording import Recording, Replay
+from chibi_fn.backend.replay.recording import Recording, Replay, graph_of
 
 CUDA = r"""
 #include <math.h>
@@ -134,4 +135,7 @@ def _column_major_gemm(gemm, a, b, out):
 
 def emulated(function):
     """`accelerate` for a GPU, on NumPy's arrays."""
-    return Replay(partial(Recording, function, build=EmulatedProgram, on_gpu=True), kept=1)
+    return Replay(lambda given: Recording(graph_of(function, given, "gpu"), EmulatedProgram), 1)
+
+
+needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="a GPU is emulated with g++")

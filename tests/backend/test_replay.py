@@ -19,9 +19,9 @@ from chibi_fn.vida import descent
 from chibi_fn.vida.divergences import bhattacharyya
 from chibi_fn.vida.objective import Objective
 from chibi_fn.vida.search import full_problem
+from scenes.problems import random_positions, structured_problem
 from tests.backend.emulation import emulated
 from tests.conftest import installed_backend
-from tests.problems import random_positions, structured_problem
 
 
 @pytest.fixture(params=["numpy", "emulated GPU", "cupy"])

@@ -7,7 +7,7 @@ import pytest
 
 import chibi_fn
 from chibi_fn.cli.runs import image
-from chibi_fn.workflows.options import ImagingOptions
+from chibi_fn.planning.options import ImagingOptions
 from examples.gaussian import empty_band
 
 

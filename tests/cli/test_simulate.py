@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 
 from chibi_fn.analysis.residuals import normalised_residuals, reduced_chi2
 from chibi_fn.images.grid import MAS, UAS, Grid
+from chibi_fn.io.fits.maps import write_image
 from chibi_fn.io.fits_image import read_image
-from chibi_fn.io.fits_maps import write_image
 from chibi_fn.io.uvfits import read_uvfits
 
 GAUSSIAN = "--template round-gaussian --set fwhm=1.5mas"

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import chibi_fn
+from chibi_fn.execution import imaging
 from chibi_fn.images.grid import MAS, UAS, Grid
 from chibi_fn.simulate import Schedule, coverage, observe
-from chibi_fn.workflows import imaging
 
 SHORT = {"chains": 2, "batch": 2, "warmup": 20, "draws": 4}
 GAIN_ERRORS = {"gain_amplitude": 0.05, "gain_phase": math.inf}
@@ -28,7 +28,9 @@ def short_sampling(monkeypatch, client):
 
     monkeypatch.setattr(imaging, "make_plan", short_plan)
     monkeypatch.setattr(imaging, "resume", short_resume)
-    monkeypatch.setattr("chibi_fn.workflows.cluster.local_client", lambda *_: nullcontext(client))
+    monkeypatch.setattr(
+        "chibi_fn.execution.dask.cluster.local_client", lambda *_: nullcontext(client)
+    )
 
 
 @pytest.fixture(scope="session")

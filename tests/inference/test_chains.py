@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
+from chibi_fn.inference.quantities import quantities
 
 from benchmarks.exactness import disagreement
 from chibi_fn.backend import Backend, control, to_host
 from chibi_fn.inference.chain import START_STAGES, Chains
-from chibi_fn.inference.kernel import Kernel
-from chibi_fn.inference.quantities import quantities
 from chibi_fn.inference.start import optimise_stage
+from chibi_fn.inference.transition import Kernel
 from chibi_fn.sampling.adaptation import Tuner
+from scenes.problems import small_problem, structured_problem
 from tests.conftest import installed_backend
-from tests.problems import small_problem, structured_problem
 
 WARMUP = 20
 

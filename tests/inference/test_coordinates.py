@@ -17,8 +17,7 @@ from chibi_fn.inference.hyper_moves import hyper_proposals
 from chibi_fn.inference.moves import Shift, Translation, change_floor, translate
 from chibi_fn.inference.warp import pivot_matrix
 from chibi_fn.sampling.metric import Diagonal, with_curvature
-from tests.model.plain import dense_precision
-from tests.problems import (
+from scenes.problems import (
     MODELS,
     assert_gradient_matches,
     blocks_of,
@@ -27,6 +26,7 @@ from tests.problems import (
     small_problem,
     structured_problem,
 )
+from tests.model.plain import dense_precision
 
 seeds = st.integers(0, 10**6)
 frames = st.tuples(st.integers(-7, 7), st.integers(-7, 7)).map(lambda pair: np.array([pair]))

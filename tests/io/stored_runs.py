@@ -17,7 +17,7 @@ import numpy as np
 from chibi_fn import open_run
 from chibi_fn.io.run.description import VERSION
 from chibi_fn.io.run.observed import OBSERVED
-from tests.workflows.runs import advance, new_run
+from scenes.runs import advance, new_run
 
 FOLDER = Path(__file__).parent / "stored"
 

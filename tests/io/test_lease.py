@@ -8,7 +8,7 @@ import pytest
 
 from chibi_fn.io import lease as leases
 from chibi_fn.io.lease import Held, lease
-from tests.workflows.real_cluster import Process, wait_until
+from scenes.real_cluster import Process, wait_until
 
 HOLDER = """
 import socket, sys, time

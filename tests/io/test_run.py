@@ -16,8 +16,8 @@ from chibi_fn.io.run.description import VERSION
 from chibi_fn.io.run.records import DamagedRecord, ForeignRecord, decode, encode
 from chibi_fn.io.run.writer import write_draws
 from chibi_fn.sampling.nuts import Report
+from scenes.runs import CHUNK, new_run
 from tests.io.stored_runs import FOLDER, digest, unpack
-from tests.workflows.runs import CHUNK, new_run
 
 
 @pytest.fixture
@@ -171,7 +171,7 @@ def plant_pickle(store, name, shape, marker):
     [
         ("posterior/draw", [10], lambda run: run.to_datatree()),
         ("observed_data/u", [40], lambda run: run.observed),
-        ("posterior/flux", [2, 10], lambda run: summarise(run.place.address)),
+        ("posterior/flux", [2, 10], lambda run: summarise(run.address)),
         (
             "posterior/flux",
             [2, 10],

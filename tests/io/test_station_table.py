@@ -4,7 +4,7 @@ import re
 import pytest
 
 from chibi_fn.errors import ChibiError
-from chibi_fn.io.station_table import read_station_table
+from chibi_fn.io.tables.stations import read_station_table
 from chibi_fn.simulate import Orbit, Receiver, Station
 from chibi_fn.simulate.geometry import EARTH_RADIUS
 

@@ -4,8 +4,8 @@ import pytest
 
 from chibi_fn import ChibiError
 from chibi_fn.io import units
-from chibi_fn.workflows.options import angles
-from chibi_fn.workflows.piece_text import parse_piece
+from chibi_fn.io.units import angles
+from chibi_fn.planning.piece_text import parse_call
 
 ARCSEC = math.radians(1 / 3600)
 
@@ -46,4 +46,4 @@ def test_a_doubtful_unit_is_refused(read, text, message):
 
 def test_pairs_and_pieces_take_the_same_spellings():
     assert angles("20 MAS X 10 MAS", "fov") == angles("20mas,10mas", "fov")
-    assert parse_piece("lines:230 ghz,fwhm=5 KM/S") == parse_piece("lines:230GHz,fwhm=5km/s")
+    assert parse_call("lines:230 ghz,fwhm=5 KM/S") == parse_call("lines:230GHz,fwhm=5km/s")

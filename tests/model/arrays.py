@@ -4,12 +4,12 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+from chibi_fn.model.instrument_choice import build_instrument
+from chibi_fn.model.spec import ModelSpec
 
 from chibi_fn.backend import Backend
 from chibi_fn.data.observation import Observation
-from chibi_fn.model.instrument_choice import build_instrument
-from chibi_fn.model.spec import ModelSpec
-from tests.problems import GRID
+from scenes.problems import GRID
 
 
 def band_of(segments, seed=0, snr=(30, 300), frequency=8e9, minutes=20):

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import stats
 
-from chibi_fn.model.gain_layout import gain_sites
-from tests.problems import direct_sum
+from chibi_fn.model.instrument.gain_layout import gain_sites
+from scenes.problems import direct_sum
 
 
 def dense_precision(ny, nx, sigma, rho):

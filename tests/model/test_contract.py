@@ -6,21 +6,22 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from chibi_fn.inference.quantities import quantities
 
 import tests.own_pieces  # noqa: F401 (it registers them)
 from chibi_fn import Grid, open_run, write_image
 from chibi_fn.backend import Backend, accelerate, control, to_host
+from chibi_fn.execution import segment
 from chibi_fn.images.grid import UAS
-from chibi_fn.inference import chain, kernel, parametric, start
-from chibi_fn.inference.quantities import quantities
+from chibi_fn.inference import chain, parametric, start
+from chibi_fn.inference import transition as kernel
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.layout import create_run
 from chibi_fn.model.posterior import build_posterior
-from chibi_fn.workflows import segment
-from chibi_fn.workflows.options import ImagingOptions
+from chibi_fn.planning.options import ImagingOptions
+from scenes.problems import assert_gradient_matches, blocks_of, random_positions
+from scenes.runs import OPTIONS, advance, draws_of, observation, small_chunks
 from tests.conftest import installed_backend
-from tests.problems import assert_gradient_matches, blocks_of, random_positions
-from tests.workflows.runs import OPTIONS, advance, draws_of, observation, small_chunks
 
 FITS = "a picture"
 PIECES = {
@@ -133,8 +134,8 @@ def hasty(monkeypatch):
 def test_it_is_stored_and_resumed(piece, hasty, tmp_path, monkeypatch):
     create_run(Place.of(stopped := tmp_path / "stopped.zarr"), *piece.plan)
     run = open_run(stopped)
-    assert run.description.model == piece.plan.description.model
-    again = build_posterior(*run.observed, run.description.model, Backend())
+    assert run.model == piece.plan.description.model
+    again = build_posterior(*run.observed, run.model, Backend())
     np.testing.assert_array_equal(again(piece.positions)[1], piece.posterior(piece.positions)[1])
 
     advance(stopped, 0)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from chibi_fn.backend import Backend, to_host
-from chibi_fn.model.gmrf import Gmrf, eigenvalues, sine_basis
+from chibi_fn.model.sky.fields import Gmrf, eigenvalues, sine_basis
 from tests.model.plain import dense_precision
 
 sides = st.integers(1, 9)

@@ -5,8 +5,8 @@ from astropy.modeling.physical_models import BlackBody
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chibi_fn.model.laws import GaussianLines, ModifiedBlackBody, SelfAbsorbed
-from chibi_fn.model.spectrum import FromReference
+from chibi_fn.model.sky.laws import GaussianLines, ModifiedBlackBody, SelfAbsorbed
+from chibi_fn.model.sky.spectrum import FromReference
 
 REFERENCE = 100e9
 FREQUENCIES = np.array([20e9, 99.99e9, 100e9, 100.02e9, 345e9, 900e9])

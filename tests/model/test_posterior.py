@@ -2,21 +2,21 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from chibi_fn.inference.quantities import quantities
+from chibi_fn.model.instrument_choice import build_instrument
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chibi_fn.backend import Backend, accelerate, to_host
-from chibi_fn.inference.quantities import quantities
-from chibi_fn.model.gain_layout import gain_sites
-from chibi_fn.model.instrument_choice import build_instrument
-from tests.model.plain import plain_log_density
-from tests.problems import (
+from chibi_fn.model.instrument.gain_layout import gain_sites
+from scenes.problems import (
     MODELS,
     assert_gradient_matches,
     blocks_of,
     random_positions,
     small_problem,
 )
+from tests.model.plain import plain_log_density
 
 seeds = st.integers(0, 10**6)
 every_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
@@ -115,7 +115,7 @@ def test_one_phase_is_pinned_in_each_connected_group():
     phases = quantities(problem.posterior, random_positions(problem.posterior, 5, 3))
     pinned = np.all(phases["posterior/gain_phase"] == 0, axis=0)
     for band in (0, 1):
-        times = sites.time[pinned & (sites.band == band)]
+        times = sites.time[pinned & (sites.gain_set == band)]
         assert np.unique(times, return_counts=True)[1].tolist() == [1, 1, 2, 1]
 
 

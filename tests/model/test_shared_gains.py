@@ -8,9 +8,9 @@ from scipy import special, stats
 
 from chibi_fn.backend import Backend
 from chibi_fn.errors import ChibiError
-from chibi_fn.model.gain_layout import amplitude_whitener, gain_sites
-from chibi_fn.model.phase_links import phase_links
-from chibi_fn.model.phase_transfer import JUMP_CHANCE, PhaseTransfer
+from chibi_fn.model.instrument.gain_layout import amplitude_whitener, gain_sites
+from chibi_fn.model.instrument.phase_links import phase_links
+from chibi_fn.model.instrument.phase_transfer import JUMP_CHANCE, PhaseTransfer
 from chibi_fn.simulate import shared_phases
 from tests.model.arrays import (
     assert_pullback_matches,
@@ -47,7 +47,7 @@ def test_amplitudes_have_the_covariance_of_an_ornstein_uhlenbeck_process():
     sites = gain_sites(bands, segments_of(bands))
     deviation = np.where(sites.station == "C", 1.0, 0.2)
     whitener = amplitude_whitener(sites, deviation, 3600.0).toarray()
-    same = (sites.band[:, None] == sites.band) & (sites.station[:, None] == sites.station)
+    same = (sites.gain_set[:, None] == sites.gain_set) & (sites.station[:, None] == sites.station)
     expected = same * deviation**2 * np.exp(-24 * abs(sites.time[:, None] - sites.time))
     np.testing.assert_allclose(np.linalg.inv(whitener.T @ whitener), expected, atol=1e-9)
 
@@ -70,11 +70,11 @@ def test_one_step_has_the_density_of_an_unwrapped_delay(seed):
 @given(seed=seeds)
 def test_only_what_baselines_can_measure_matters(seed):
     random, (sites, links) = np.random.default_rng(seed), links_of(bands_of())
-    phases = random.normal(0, 0.1, len(sites.band))
+    phases = random.normal(0, 0.1, len(sites.gain_set))
     turns = 2 * np.pi * random.integers(-5, 5, len(phases))
     common = random.normal(size=len(phases))[sites.groups()]
     offsets = random.normal(size=(3, 5))[
-        sites.band, np.unique(sites.station, return_inverse=True)[1]
+        sites.gain_set, np.unique(sites.station, return_inverse=True)[1]
     ]
     moved = phases + turns + common + offsets
     assert log_prior(links, moved) == pytest.approx(log_prior(links, phases))

@@ -2,19 +2,19 @@
 
 import numpy as np
 import pytest
+from chibi_fn.inference.quantities import quantities
 from scipy import stats
 
 import tests.own_pieces  # noqa: F401 (it registers them)
 from chibi_fn import named_template, render
-from chibi_fn.analysis.draws import SkyDraws
+from chibi_fn.analysis.sky_draws import SkyDraws
 from chibi_fn.backend import Backend
 from chibi_fn.images.grid import UAS
-from chibi_fn.inference.quantities import quantities
 from chibi_fn.model.posterior import build_posterior
-from chibi_fn.workflows.options import ImagingOptions
-from chibi_fn.workflows.plan import make_plan
-from tests.problems import direct_sum, random_positions
-from tests.workflows.runs import OPTIONS, bands
+from chibi_fn.planning.options import ImagingOptions
+from chibi_fn.planning.plan import make_plan
+from scenes.problems import direct_sum, random_positions
+from scenes.runs import OPTIONS, bands
 
 
 def planned(**options):

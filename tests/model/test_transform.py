@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from chibi_fn.backend import Backend, to_host
 from chibi_fn.images.grid import Grid
 from chibi_fn.model.transform import METHODS, TOLERANCES, cheaper_method, plan_transform
-from tests.problems import direct_sum
+from scenes.problems import direct_sum
 
 
 @st.composite

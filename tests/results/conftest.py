@@ -12,7 +12,7 @@ from chibi_fn import image, open_results, open_run, write_uvfits
 from chibi_fn.data.selection import select
 from chibi_fn.images.grid import MAS, Grid
 from chibi_fn.io.run.writer import write_draws
-from chibi_fn.model.gain_layout import gain_sites
+from chibi_fn.model.instrument.gain_layout import gain_sites
 from chibi_fn.simulate import Schedule, coverage, observe
 
 FREQUENCIES = 8e9, 16e9
@@ -73,7 +73,7 @@ def station_uv(run):
     bands, segments = run.observed
     sites = gain_sites(bands, segments)
     baselines = np.concatenate([np.column_stack([band.u, band.v]) for band in bands])
-    uv = np.zeros((len(sites.band), 2))
+    uv = np.zeros((len(sites.gain_set), 2))
     from_first = sites.station[sites.of_row[0]] == bands[0].stations[0]
     uv[sites.of_row[1, from_first]] = -baselines[from_first]
     return uv

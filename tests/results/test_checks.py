@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 
 from benchmarks.model_choice import runs_of
 from chibi_fn import ChibiError, check_fit, choose_model, plot_held_out, predict_held_out
-from chibi_fn.workflows import replicas
-from chibi_fn.workflows.checks import DRAWS
+from chibi_fn.analysis.fit import replicas
+from chibi_fn.analysis.fit.checks import DRAWS
 
 SHORT = {"chains": 2, "warmup": 30, "draws": 20}
 
@@ -19,7 +19,7 @@ def runs(tmp_path_factory):
 
 
 def address(results):
-    return str(results.run.place.address)
+    return str(results.run.address)
 
 
 def test_no_scan_is_both_fitted_and_predicted(runs):

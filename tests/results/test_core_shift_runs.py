@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 import chibi_fn
 from benchmarks.core_shift import SHIFT, run_of, true_shifts
 from chibi_fn import ChibiError, measure_core_shift, open_results
-from chibi_fn.workflows import report
-from chibi_fn.workflows.core_shift import with_error
+from chibi_fn.analysis.cores.shift import with_error
+from chibi_fn.reporting import page as report
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,7 @@ def test_an_injected_shift_is_recovered_through_the_gains(shift):
 
 
 def test_the_command_prints_the_same_and_says_it_has_not_converged(shifted, shift, chibi):
-    path = shifted.run.place.address
+    path = shifted.run.address
     found = json.loads(chibi("core-shift", path, "--json").stdout)
     assert found["along_mas"] == shift.along_mas.tolist()
     assert (found["k"]["median"], found["converged"]) == (shift.k.median, False)

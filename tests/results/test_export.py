@@ -18,9 +18,9 @@ from chibi_fn import (
     read_image,
     read_uvfits,
 )
+from chibi_fn.analysis.fit.gains import draw_fit
 from chibi_fn.analysis.residuals import normalised_residuals, reduced_chi2
 from chibi_fn.images.grid import MAS
-from chibi_fn.workflows.calibration import draw_fit
 
 
 @pytest.fixture(scope="module")

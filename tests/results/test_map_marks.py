@@ -7,9 +7,9 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from chibi_fn.analysis.restoring import Beam
+from chibi_fn.analysis.maps.restoring import Beam
 from chibi_fn.images.grid import MAS, Grid
-from chibi_fn.plots.sky import show_map
+from chibi_fn.reporting.plots.sky import show_map
 
 GRID = Grid(40, 30, 0.5 * MAS, 0.5 * MAS, -4 * MAS, 2 * MAS)
 CHANGES = {

@@ -5,10 +5,10 @@ import pytest
 from scipy import ndimage
 
 from chibi_fn import ChibiError, Observation, measure_regions, measure_ridge
-from chibi_fn.analysis.centring import sharp_shift
-from chibi_fn.analysis.regions import Region, trace_ridge
-from chibi_fn.analysis.restoring import Beam, fitted_beam, restore
-from chibi_fn.analysis.spectra import is_informed, nodes, terms_through
+from chibi_fn.analysis.maps.centring import sharp_shift
+from chibi_fn.analysis.maps.regions import Region, trace_ridge
+from chibi_fn.analysis.maps.restoring import Beam, fitted_beam, restore
+from chibi_fn.analysis.maps.spectra import is_informed, nodes, terms_through
 from chibi_fn.images.grid import Grid
 
 GRID = Grid(81, 61, 1.0, 1.0)

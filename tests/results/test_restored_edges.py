@@ -5,7 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from chibi_fn import ChibiError, export, open_results, plot_image, posterior_maps, read_image
-from chibi_fn.analysis import restoring
+from chibi_fn.analysis.maps import restoring
 from chibi_fn.images.grid import MAS, Grid
 
 BEAMS = "fit", "3mas,0.8mas,60deg", "6mas"

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.jets import imaged, observed
 from chibi_fn import measure_regions, measure_ridge, open_results, posterior_maps
 from chibi_fn.images.grid import MAS
-from chibi_fn.workflows.measurements import region_weights
-from chibi_fn.workflows.report import _images
+from chibi_fn.reporting.measurements import region_weights
+from chibi_fn.reporting.page import _images
+from scenes.jets import imaged, observed
 
 REGIONS = {
     "core": "circle:1mas,0.6mas,1.1mas",

@@ -4,7 +4,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from benchmarks import vida_cases
 from chibi_fn.backend import map_arrays, namespace, to_host
 from chibi_fn.backend.rows import solve_positive
 from chibi_fn.images.catalogue import SHAPES, named_template
@@ -21,6 +20,7 @@ from chibi_fn.vida.fit import fit_template
 from chibi_fn.vida.objective import Objective
 from chibi_fn.vida.search import full_problem
 from chibi_fn.vida.target import divergence_between
+from scenes import vida_cases
 from tests.conftest import installed_backend
 from tests.images.template_cases import CASES, GRID, as_vector
 

@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 
-from benchmarks.vida_cases import GRID
-from benchmarks.vida_shapes import NAMES, RINGS, Families
 from chibi_fn.images.catalogue import named_template
 from chibi_fn.images.grid import UAS
 from chibi_fn.images.prepare import Preparation
@@ -12,6 +10,8 @@ from chibi_fn.images.template import render
 from chibi_fn.io.fits_image import read_image
 from chibi_fn.vida.divergences import bhattacharyya
 from chibi_fn.vida.features import RingExtraction, TemplateFit
+from scenes.vida_cases import GRID
+from scenes.vida_shapes import NAMES, RINGS, Families
 
 RING = {"diameter": 44 * UAS, "width": 10 * UAS}
 

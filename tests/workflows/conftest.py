@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from tests.workflows.runs import advance, new_run
+from scenes.runs import advance, new_run
 
 
 @pytest.fixture(scope="session")

@@ -10,12 +10,13 @@ from distributed import Client, LocalCluster, Security, Worker, get_worker
 
 from chibi_fn import ChibiError, __version__, image, open_run, resume, write_uvfits
 from chibi_fn.backend import get_backend
-from chibi_fn.workflows import cluster, local_cluster, segment, worker
-from chibi_fn.workflows.cluster import open_cluster
-from chibi_fn.workflows.worker import Needs, run_task
+from chibi_fn.execution import segment
+from chibi_fn.execution.dask import cluster, local_cluster, worker
+from chibi_fn.execution.dask.cluster import open_cluster
+from chibi_fn.execution.dask.worker import Needs, run_task
+from scenes.real_cluster import PATIENCE, wait_until
+from scenes.runs import OPTIONS, bands, new_run
 from tests.docs.pages import ROOT, blocks_of
-from tests.workflows.real_cluster import PATIENCE, wait_until
-from tests.workflows.runs import OPTIONS, bands, new_run
 
 LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from chibi_fn import ChibiError, Grid, export, image, open_run, resume, summarise, write_stack
-from tests.workflows.real_cluster import PATIENCE, Process
-from tests.workflows.runs import OPTIONS, bands, draws_of, new_run
+from scenes.real_cluster import PATIENCE, Process
+from scenes.runs import OPTIONS, bands, draws_of, new_run
 
 
 def halve(path):
@@ -147,7 +147,7 @@ import sys
 from pathlib import Path
 import pytest
 from chibi_fn import ChibiError, fit_images, image, resume, summarise
-from tests.workflows.runs import OPTIONS, advance, bands
+from scenes.runs import OPTIONS, advance, bands
 
 folder = Path(sys.argv[1])
 assert summarise(folder / "run.zarr").draws == resume(folder / "run.zarr").draws == 10

@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from chibi_fn.inference.problem import Problem
 
 import chibi_fn
-from benchmarks.cases import CASES, plan_of
 from chibi_fn import ChibiError, Observation
 from chibi_fn.backend import Backend
 from chibi_fn.data.scatter import coherence, noise_scale
 from chibi_fn.data.segments import segment_index
 from chibi_fn.images.grid import MAS, UAS
-from chibi_fn.inference.problem import Problem
 from chibi_fn.inference.start import optimise_stage
-from chibi_fn.workflows.options import ImagingOptions
-from chibi_fn.workflows.plan import make_plan
+from chibi_fn.planning.options import ImagingOptions
+from chibi_fn.planning.plan import make_plan
+from scenes.cases import CASES, plan_of
 from tests.workflows.jets import CORE, JET, noise, observed, rows_of, times
 
 GRID = {"fov": "20mas", "pixels": 64}

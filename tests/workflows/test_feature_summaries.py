@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks.vida_cases import GRID, RING
 from chibi_fn import (
     fit_images,
     plot_distributions,
@@ -13,9 +12,10 @@ from chibi_fn import (
     summarise_features,
     write_stack,
 )
+from chibi_fn.execution import ensemble
 from chibi_fn.images.grid import UAS
 from chibi_fn.io.places import Place
-from chibi_fn.workflows import ensemble
+from scenes.vida_cases import GRID, RING
 
 DIAMETERS = np.array([40.0, 41, 42])
 RINGS = render(RING, {"diameter": DIAMETERS * UAS, "width": 10 * UAS, "flux_fraction": 0.9}, GRID)

@@ -14,7 +14,6 @@ import xarray
 import zarr
 from astropy import units
 
-from benchmarks.vida_cases import GRID, RING, noisy_rings
 from chibi_fn import (
     ChibiError,
     fit_images,
@@ -27,10 +26,11 @@ from chibi_fn import (
     write_image,
     write_stack,
 )
+from chibi_fn.execution import ensemble
 from chibi_fn.images.grid import MAS, UAS, Grid
 from chibi_fn.images.shape import Shape, length
 from chibi_fn.io.places import Place
-from chibi_fn.workflows import ensemble
+from scenes.vida_cases import GRID, RING, noisy_rings
 
 IMAGES, _ = noisy_rings(10)
 

@@ -4,19 +4,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from astropy import units
+from chibi_fn.inference.problem import Problem
 
 import chibi_fn
-from benchmarks.cases import CASES, files_of, plan_of
 from chibi_fn.backend import Backend
+from chibi_fn.demo import demo
 from chibi_fn.images.grid import MAS, UAS
 from chibi_fn.inference.chain import START_STAGES
-from chibi_fn.inference.problem import Problem
 from chibi_fn.inference.start import optimise_stage
-from chibi_fn.workflows.demo import demo
-from chibi_fn.workflows.options import ImagingOptions
-from chibi_fn.workflows.plan import make_plan
+from chibi_fn.planning.options import ImagingOptions
+from chibi_fn.planning.plan import make_plan
 from examples import gaussian
-from tests.problems import small_band
+from scenes.cases import CASES, files_of, plan_of
+from scenes.problems import small_band
 
 
 def test_the_demo_finds_a_flat_core_and_a_steep_jet(tmp_path, client):
@@ -59,7 +59,7 @@ def test_oj287_starts_with_its_bands_in_register(real_data):
 
 
 def test_sampling_goes_on_until_it_has_converged(tmp_path, client, chibi, monkeypatch):
-    monkeypatch.setattr("chibi_fn.workflows.plan.FIRST_DRAWS", 12)
+    monkeypatch.setattr("chibi_fn.planning.plan.FIRST_DRAWS", 12)
     band = small_band(8e9, 0)
     band = replace(band, u=band.u / MAS, v=band.v / MAS)
     settings = {"fov": "6mas", "pixels": 6, "warmup": 40, "batch": 4, "gains": False}

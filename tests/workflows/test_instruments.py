@@ -15,17 +15,17 @@ from chibi_fn import (
     self_calibrated,
     write_uvfits,
 )
-from chibi_fn.analysis.calibration import fitted_gains, free_share
+from chibi_fn.analysis.fit.calibration import fitted_gains, free_share
+from chibi_fn.analysis.fit.gains import draw_fit
+from chibi_fn.analysis.verdict.instrument_warnings import instrument_warnings
 from chibi_fn.errors import ChibiError
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.layout import create_run
-from chibi_fn.model.gain_layout import gain_sites
+from chibi_fn.model.instrument.gain_layout import gain_sites
+from chibi_fn.planning.options import ImagingOptions
+from chibi_fn.planning.plan import make_plan
+from chibi_fn.reporting import diagnostics
 from chibi_fn.simulate import shared_phases
-from chibi_fn.workflows import diagnostics
-from chibi_fn.workflows.calibration import draw_fit
-from chibi_fn.workflows.instrument_warnings import instrument_warnings
-from chibi_fn.workflows.options import ImagingOptions
-from chibi_fn.workflows.plan import make_plan
 from tests.model.arrays import band_of, near, segments_of
 from tests.results.conftest import FREQUENCIES, observed
 
@@ -125,7 +125,7 @@ def test_a_run_from_closures_fits_and_has_no_gains(from_closures):
 
 def test_an_image_much_smoother_than_the_amplitudes_brings_a_warning(from_closures):
     assert not list(instrument_warnings(from_closures.run))
-    run = open_run(from_closures.run.place.address)
+    run = open_run(from_closures.run.address)
     (band,), _ = run.observed
     band.visibility[:] = run.sky(0, 5).visibilities(8e9, band.u, band.v)[0]
     band.sigma[:] = 1e-3

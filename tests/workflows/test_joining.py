@@ -12,9 +12,9 @@ from chibi_fn import ChibiError, Observation, average, write_uvfits
 from chibi_fn.images.grid import MAS
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.layout import create_run
+from chibi_fn.planning.options import ImagingOptions
+from chibi_fn.planning.plan import make_plan
 from chibi_fn.simulate import Schedule, coverage
-from chibi_fn.workflows.options import ImagingOptions
-from chibi_fn.workflows.plan import make_plan
 from tests.io.uvfits.builder import File, cells
 from tests.workflows.jets import observed, rows_of, times
 

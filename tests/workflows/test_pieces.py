@@ -27,11 +27,11 @@ from chibi_fn.cli import imaging_options
 from chibi_fn.images.grid import UAS
 from chibi_fn.io.run.writer import write_draws
 from chibi_fn.model import registry
-from chibi_fn.model.laws import register_law
-from chibi_fn.model.spectrum import SpectralMap
-from chibi_fn.workflows.plan import make_plan
+from chibi_fn.model.sky.laws import register_law
+from chibi_fn.model.sky.spectrum import SpectralMap
+from chibi_fn.planning.plan import make_plan
+from scenes.runs import OPTIONS, bands
 from tests import own_pieces
-from tests.workflows.runs import OPTIONS, bands
 
 SETTLED = OPTIONS | {"noise": 0.01, "average": "scan", "centring": "core", "gain_prior": {"*": 0.2}}
 SETTLED |= {"flux": 1.0, "flux_prior": 0.25}
@@ -80,7 +80,7 @@ def test_own_pieces_are_stored_as_names_and_json(own_run):
 
 def test_exports_follow_the_law(own_run, tmp_path, monkeypatch):
     # Two bands barely narrow the cut-off's prior. Beside a wide one it is surely not masked.
-    monkeypatch.setattr("chibi_fn.workflows.results.offset_deviation", lambda *_: 10.0)
+    monkeypatch.setattr("chibi_fn.reporting.results.offset_deviation", lambda *_: 10.0)
     export(own_run, tmp_path, cube="200GHz,600GHz", beam="20uas")
     run = open_run(own_run)
     reference, cutoff = (run.read_all(f"posterior/{n}") for n in ("intensity", "cutoff_ghz"))

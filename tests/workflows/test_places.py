@@ -22,9 +22,9 @@ from chibi_fn import (
 )
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.writer import sole_writer
+from scenes.runs import OPTIONS, advance, bands, draws_of, new_run
 from tests.io.hosts import Buckets, HostError
 from tests.io.stored_runs import FOLDER, digest, unpack
-from tests.workflows.runs import OPTIONS, advance, bands, draws_of, new_run
 from tests.workflows.test_resume import enlarge
 
 GRID = Grid.square(8, 1e-9)

@@ -11,11 +11,11 @@ from distributed import Client
 from threadpoolctl import threadpool_info
 
 from chibi_fn import ChibiError, image, open_run, resume
-from chibi_fn.workflows.cluster import open_cluster
-from chibi_fn.workflows.local_cluster import local_client
-from tests.workflows.faults import Fitting, Imaging, await_progress, kill
-from tests.workflows.real_cluster import PATIENCE, OutsideCluster, Process, wait_until
-from tests.workflows.runs import OPTIONS, bands, draws_of, new_run
+from chibi_fn.execution.dask.cluster import open_cluster
+from chibi_fn.execution.dask.local_cluster import local_client
+from scenes.kills import Fitting, Imaging, await_progress, kill
+from scenes.real_cluster import PATIENCE, OutsideCluster, Process, wait_until
+from scenes.runs import OPTIONS, bands, draws_of, new_run
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses process groups")
 
@@ -38,7 +38,7 @@ UNGUARDED = """
 import sys
 sys.path.insert(0, ".")
 import chibi_fn
-from tests.workflows.runs import OPTIONS, bands
+from scenes.runs import OPTIONS, bands
 
 print("script ran")
 chibi_fn.image(bands(), sys.argv[1], workers=2, progress=False, **OPTIONS)
@@ -120,7 +120,8 @@ def test_a_signal_stops_everything_and_says_how_to_resume(tmp_path, number, send
     program = """
 import itertools, signal, sys
 from chibi_fn.cli import main
-from chibi_fn.workflows import imaging, segment
+from chibi_fn.execution import imaging
+from chibi_fn.execution import segment
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits none.
 lengths = itertools.chain([0.0], itertools.repeat(1e9))
 del segment.SEGMENT_SECONDS

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from chibi_fn import ChibiError, image, open_run, resume
+from chibi_fn.execution import imaging, segment
 from chibi_fn.io.places import Place
 from chibi_fn.io.run import layout
 from chibi_fn.io.run.checkpoints import Checkpoints
 from chibi_fn.io.run.writer import sole_writer
-from chibi_fn.workflows import imaging, segment
-from tests.workflows.runs import CHUNK, OPTIONS, advance, bands, draws_of, new_run, small_chunks
+from scenes.runs import CHUNK, OPTIONS, advance, bands, draws_of, new_run, small_chunks
 
 
 @pytest.fixture(autouse=True, scope="module")

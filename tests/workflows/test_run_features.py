@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from chibi_fn import Observation, fit_images, named_template, plot_distributions, render
+from chibi_fn.execution.imaging import image
 from chibi_fn.images.grid import UAS
 from chibi_fn.io.run import open_run
 from chibi_fn.io.run.writer import write_draws
-from chibi_fn.workflows.imaging import image
 
 DIAMETERS = 40 + np.arange(8.0).reshape(2, 4)
 

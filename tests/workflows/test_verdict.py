@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 
 from chibi_fn import open_run, summarise
-from chibi_fn.analysis.convergence import widest_split
+from chibi_fn.analysis.verdict.convergence import widest_split
+from chibi_fn.analysis.verdict.monitoring import draw_centres
 from chibi_fn.images.grid import MAS
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.layout import create_run
 from chibi_fn.io.run.writer import write_draws
-from chibi_fn.workflows.monitoring import draw_centres
-from chibi_fn.workflows.options import ImagingOptions
-from chibi_fn.workflows.plan import make_plan
-from chibi_fn.workflows.verdict import verdict_lines
+from chibi_fn.planning.options import ImagingOptions
+from chibi_fn.planning.plan import make_plan
+from chibi_fn.reporting.verdict import verdict_lines
+from scenes.runs import advance
 from tests.workflows.jets import noise, observed, rows_of, times
-from tests.workflows.runs import advance
 
 KNOTS = (0.0, 0.0, 0.6, 1.0), (-1.3, -0.4, 0.8, 0.3)
 OPTIONS = {
@@ -57,7 +57,7 @@ def copy(clean, tmp_path):
 def rewrite(run, chain, **arrays):
     draws = {f"posterior/{name}": values[None] for name, values in arrays.items()}
     write_draws(run, range(chain, chain + 1), 0, draws)
-    return summarise(run.place.address)
+    return summarise(run.address)
 
 
 def test_a_clean_run_raises_nothing(clean):

@@ -8,10 +8,10 @@ from distributed import Client
 from distributed.core import Status
 
 from chibi_fn import ChibiError, image, open_run, resume
-from chibi_fn.workflows import waiting
-from chibi_fn.workflows.cluster import open_cluster
-from tests.workflows.real_cluster import PATIENCE, wait_until
-from tests.workflows.runs import OPTIONS, bands, draws_of, new_run
+from chibi_fn.execution.dask import waiting
+from chibi_fn.execution.dask.cluster import open_cluster
+from scenes.real_cluster import PATIENCE, wait_until
+from scenes.runs import OPTIONS, bands, draws_of, new_run
 from tests.workflows.test_cluster import LOOPBACK, where
 
 

@@ -1,22 +1,20 @@
-"""The array-API namespace of recorded arrays.
+"""The array-API functions that recordings are made of. `standard` builds the others from them.
 
-A function that is not defined here is recorded as a call to the back end's own.
+A function that neither defines is recorded as a call to the back end's own.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from chibi_fn.backend.arrays import Array, namespace
-from chibi_fn.backend.fourier import fft_namespace
 from chibi_fn.backend.replay import nodes
-from chibi_fn.backend.replay.nodes import Node, call, elementwise, lift, promoted
+from chibi_fn.backend.replay.nodes import Node, call, elementwise, lift, promoted, with_pullback
 from chibi_fn.backend.replay.operators import EXPRESSIONS
 
 Axes = int | tuple[int, ...] | None
@@ -26,7 +24,7 @@ _NEED_NO_ARRAY = ("finfo", "iinfo", "isdtype")
 
 
 @dataclass(frozen=True)
-class _Library:
+class Library:
     """A function of the back end's namespace, or of its Fourier extension."""
 
     name: str
@@ -44,18 +42,14 @@ def __getattr__(name: str) -> Any:
     if name in EXPRESSIONS:
         return partial(elementwise, name)
     if name in _MAKERS:
-        return lambda *arguments, **options: lift(known(*arguments, **options))
+        return partial(_made, known)
     if name in _NEED_NO_ARRAY or isinstance(known, type) or not callable(known):
         return known
-    return partial(call, _Library(name))
+    return partial(call, Library(name))
 
 
-fft = SimpleNamespace(
-    **{
-        name: partial(call, _Library(name, fft_namespace))
-        for name in ("fft", "ifft", "rfft", "irfft", "fftn", "ifftn", "rfftn", "irfftn")
-    }
-)
+def _made(maker: Callable[..., Any], *arguments: Any, device: Any = None, **options: Any) -> Node:
+    return lift(maker(*arguments, **options))
 
 
 def asarray(values: Any, *, dtype: Any = None, device: Any = None, copy: Any = None) -> Node:
@@ -68,7 +62,7 @@ def astype(x: Array, dtype: Any, *, copy: bool = True) -> Node:
 
 
 def full_like(x: Array, fill_value: Any, *, dtype: Any = None) -> Node:
-    return nodes.broadcast(lift(fill_value, dtype or x.dtype), x.shape)
+    return nodes.broadcast(lift(fill_value, nodes.host_dtype(dtype or x.dtype)), x.shape)
 
 
 zeros_like, ones_like = partial(full_like, fill_value=0), partial(full_like, fill_value=1)
@@ -91,7 +85,7 @@ def permute_dims(x: Array, axes: Shape) -> Node:
 
 
 def expand_dims(x: Array, axis: int = 0) -> Node:
-    return reshape(x, np.expand_dims(nodes.outline(x), axis).shape)
+    return reshape(x, np.expand_dims(nodes.outline(lift(x)), axis).shape)
 
 
 def flip(x: Array, *, axis: Axes = None) -> Node:
@@ -114,8 +108,10 @@ def stack(arrays: Sequence[Array], *, axis: int = 0) -> Node:
 
 
 def take(x: Array, indices: Array, *, axis: int = 0) -> Node:
-    """`indices` are not negative."""
+    """`indices` are not negative, unless they are constants."""
     axis = normalize_axis_index(axis, x.ndim)
+    if type(indices) is np.ndarray and indices.size and indices.min() < 0:
+        indices = indices % x.shape[axis]
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     return Node("take", [lift(x), lift(indices)], axis, shape, x.dtype)
 
@@ -137,7 +133,8 @@ def _axes(x: Array, axis: Axes) -> tuple[int, ...]:
 
 def _reduce(name: str, x: Array, *, axis: Axes = None, keepdims: bool = False) -> Node:
     """Each node reduces the middle axis of three."""
-    node, axes, shape = lift(x), _axes(x, axis), list(x.shape)
+    x = node = lift(x)
+    axes, shape = _axes(x, axis), list(x.shape)
     runs = np.split(axes, np.flatnonzero(np.diff(axes) > 1) + 1) if axes else []
     for run in runs:
         span = slice(run[0], run[-1] + 1)
@@ -145,14 +142,23 @@ def _reduce(name: str, x: Array, *, axis: Axes = None, keepdims: bool = False) -
         shape[span] = [1] * len(run)
         if sizes[1] != 1:
             node = Node("reduce", [reshape(node, sizes)], name, sizes[::2], node.dtype)
-    return reshape(node, [n for at, n in enumerate(shape) if keepdims or at not in axes])
+    kept = reshape(node, shape)
+
+    def pullback(of: Node) -> list[Node]:
+        if name == "add":
+            return [broadcast_to(of, x.shape)]
+        is_extreme = astype(x == kept, x.dtype)
+        return [of / sum(is_extreme, axis=axes, keepdims=True) * is_extreme]
+
+    marked = with_pullback(kept, [x], pullback) if node is not x else kept
+    return reshape(marked, [n for at, n in enumerate(shape) if keepdims or at not in axes])
 
 
 max, min = partial(_reduce, "maximum"), partial(_reduce, "minimum")
 
 
 def sum(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Node:
-    widened = astype(x, np.int64) if x.dtype.kind in "bi" else x
+    widened = astype(x, np.int64) if lift(x).dtype.kind in "bi" else x
     return _reduce("add", widened, axis=axis, keepdims=keepdims)
 
 

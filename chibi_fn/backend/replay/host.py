@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from chibi_fn.backend.arrays import HostArray
-from chibi_fn.backend.replay.nodes import Node
+from chibi_fn.backend.replay.nodes import Node, slices_of
 
 _Step = tuple[Callable[..., Any], tuple[Any, ...]]
 _WORTH_REPEATING = 2**14
@@ -33,12 +33,9 @@ class HostProgram:
                 raise TooLarge
         self.arrays: dict[Node, HostArray] = {}
         self._steps: list[_Step] = []
-        self._fixed: set[Node] = set()
         self._free: dict[int, list[HostArray]] = defaultdict(list)
-        buffers, expiring = {}, _expiries(order, outputs)
+        buffers, expiring = {}, expiries(order, outputs)
         for node in order:
-            if node.op != "input" and all(each in self._fixed for each in node.args):
-                self._fixed.add(node)
             if (buffer := self._place(node)) is not None:
                 buffers[node] = buffer
             for done in expiring[node]:
@@ -63,11 +60,11 @@ class HostProgram:
         if ready is not None:
             self.arrays[node] = ready
             return None
-        size, lasts = node.size * node.dtype.itemsize, node in self._fixed or node.op == "input"
+        size, lasts = node.size * node.dtype.itemsize, node.is_fixed or node.op == "input"
         buffer = self._free[size].pop() if self._free[size] and not lasts else _aligned(size)
         self.arrays[node] = out = buffer.view(node.dtype).reshape(node.shape)
         for function, arguments in self._steps_for(node, args, out):
-            if node in self._fixed:
+            if node.is_fixed:
                 function(*arguments)
             else:
                 self._steps.append((function, arguments))
@@ -75,7 +72,7 @@ class HostProgram:
 
     def _steps_for(self, node: Node, args: list[HostArray], out: HostArray) -> Iterator[_Step]:
         if node.op == "map":
-            fixed = [each in self._fixed for each in node.args]
+            fixed = [each.is_fixed for each in node.args]
             yield _map(node.detail, args, fixed, out)
         elif node.op == "reshape":
             yield _assignment(out.reshape(args[0].shape), args[0])
@@ -88,7 +85,7 @@ class HostProgram:
             yield _reduction(node.detail, args[0], out)
         elif node.op == "matmul":
             pairs = zip(node.args, args, strict=True)
-            laid_out = [np.ascontiguousarray(a) if n in self._fixed else a for n, a in pairs]
+            laid_out = [np.ascontiguousarray(a) if n.is_fixed else a for n, a in pairs]
             yield np.matmul, (*laid_out, out)
         elif node.op == "call":
             function, options = node.detail
@@ -100,7 +97,7 @@ def _aligned(size: int) -> HostArray:
     return memory[-memory.ctypes.data % _ALIGNMENT :][:size]
 
 
-def _expiries(order: Sequence[Node], outputs: Sequence[Node]) -> dict[Node, list[Node]]:
+def expiries(order: Sequence[Node], outputs: Sequence[Node]) -> dict[Node, list[Node]]:
     """For each node, those whose memory it is the last to read."""
     last: dict[Node, Node | None] = {}
 
@@ -125,8 +122,7 @@ def _view(node: Node, args: list[HostArray]) -> HostArray | None:
         return None
     array: HostArray = args[0]
     if node.op == "slice":
-        ends = (slice(s.start, s.stop if s.stop >= 0 else None, s.step) for s in node.detail)
-        return array[tuple(each if node.size else slice(0) for each in ends)].reshape(node.shape)
+        return array[slices_of(node)]
     if node.op == "permute":
         return array.transpose(node.detail)
     if node.op == "broadcast":

@@ -4,12 +4,22 @@ import math
 from collections.abc import Callable, Sequence
 from contextvars import Context
 from itertools import count
-from typing import Any
+from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 
+from chibi_fn.backend.arrays import RECORDER, namespace
+
+Pullback: TypeAlias = Callable[..., Sequence[Any]]
+"""From the cotangent of a result, that of each input: an array, None, or a function without
+arguments that gives one. The last is called only if that input needs it."""
+
 _VIEWS = frozenset({"reshape", "slice", "permute", "broadcast"})
 _NUMBERS = count()
+_COMPARED_BY_VALUE = 2**12
+_CONVERTED: WeakValueDictionary[Any, Any] = WeakValueDictionary()
+"""Constants in another precision, which recordings share."""
 
 
 class Node:
@@ -18,15 +28,38 @@ class Node:
     __array_ufunc__ = None
     """Makes real arrays leave mixed arithmetic to us."""
     device = None
+    # `_define_operators` gives these, and the others.
+    __add__: Any
+    __sub__: Any
+    __mul__: Any
+    __rmul__: Any
+    __truediv__: Any
+    __rtruediv__: Any
+    __lt__: Any
+    __gt__: Any
 
     def __init__(
         self, op: str, args: Sequence["Node"], detail: Any, shape: Sequence[int], dtype: Any
     ) -> None:
         self.op, self.args, self.detail = op, tuple(args), detail
-        self.shape, self.dtype = tuple(map(int, shape)), np.dtype(dtype)
+        self.shape, self.dtype = tuple(map(int, shape)), host_dtype(dtype)
         self.ndim, self.size, self.number = len(shape), math.prod(self.shape), next(_NUMBERS)
         self.value: Any = None
         """Of a constant."""
+        self.is_fixed: bool = op != "input" and all(each.is_fixed for each in args)
+        """Whether it depends on no argument."""
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return namespace(self)
+
+    def __matmul__(self, other: Any) -> Any:
+        return namespace(self).matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return namespace(self).matmul(other, self)
+
+    def __pos__(self) -> "Node":
+        return self
 
     def __array__(self, *_: Any, **__: Any) -> Any:
         raise TypeError("an accelerated function cannot read the values of its arrays")
@@ -47,16 +80,28 @@ class Node:
     def mT(self) -> "Node":
         return permute(self, (*range(self.ndim - 2), self.ndim - 1, self.ndim - 2))
 
+    T = mT
+
     def __getitem__(self, key: Any) -> "Node":
         key = key if isinstance(key, tuple) else (key,)
+        arrays = [at for at, each in enumerate(key) if getattr(each, "ndim", 0)]
+        if arrays:
+            return self._gathered(key, *arrays)
         shape = outline(self)[(*key, ...) if ... not in key else key].shape
         used = [each for each in key if each is not None]
         at = used.index(...) if ... in used else len(used)
         used[at : at + 1] = [slice(None)] * (self.ndim - len(used) + (... in used))
         spans = tuple(_span(*pair) for pair in zip(used, self.shape, strict=True))
-        if spans == tuple(map(range, self.shape)):
-            return reshape(self, shape)
-        return reshape(Node("slice", [self], spans, [len(s) for s in spans], self.dtype), shape)
+        return reshape(sliced(self, spans), shape)
+
+    def _gathered(self, key: tuple[Any, ...], at: int) -> "Node":
+        """For slices and one array of indices."""
+        if any(isinstance(each, int) for each in key) or host_dtype(key[at].dtype).kind == "b":
+            raise IndexError("index with one array of whole numbers, and otherwise with slices")
+        before, after = key[:at], key[at + 1 :]
+        axis = -1 - len(after) if ... in before else at
+        taken: Node = namespace(self).take(self[*before, :, *after], key[at], axis=axis)
+        return taken
 
     def __pow__(self, exponent: Any) -> "Node":
         if isinstance(exponent, int) and 1 <= exponent <= 4:
@@ -74,6 +119,14 @@ def outline(node: Node) -> Any:
     return np.broadcast_to(np.ones((), node.dtype), node.shape)
 
 
+def host_dtype(dtype: Any) -> np.dtype[Any]:
+    """NumPy's, for that of any library."""
+    try:
+        return np.dtype(dtype)  # type: ignore[no-any-return]
+    except TypeError:
+        return np.dtype(str(dtype).rpartition(".")[2])
+
+
 def lift(item: Any, dtype: Any = None) -> Node:
     """A node for an array of any library, or for a number."""
     if isinstance(item, Node):
@@ -83,33 +136,109 @@ def lift(item: Any, dtype: Any = None) -> Node:
         node = Node("number", (), number.tobytes(), (), number.dtype)
         node.value = number
     else:
-        node = Node("constant", (), id(item), item.shape, item.dtype)
+        is_small = type(item) is np.ndarray and item.size <= _COMPARED_BY_VALUE
+        node = Node(
+            "constant", (), item.tobytes() if is_small else id(item), item.shape, item.dtype
+        )
         node.value = item
     return node
 
 
+def is_known(node: Node) -> bool:
+    """Whether its value is on the host, so that what follows from it can be worked out at once."""
+    return type(node.value) is np.ndarray
+
+
+def uniform_value(node: Node) -> Any:
+    """The number that fills `node`, or None."""
+    if node.op in _VIEWS:
+        return uniform_value(node.args[0])
+    return node.value[()] if node.op == "number" else None
+
+
 def reshape(node: Node, shape: Sequence[int]) -> Node:
     shape, node = outline(node).reshape(shape).shape, node.args[0] if node.op == "reshape" else node
-    return node if shape == node.shape else Node("reshape", [node], None, shape, node.dtype)
+    if shape == node.shape:
+        return node
+    if node.op == "constant" and is_known(node):
+        return lift(node.value.reshape(shape))
+    if node.op == "broadcast" and _long(shape) == _long(node.shape):
+        # Kept a broadcast, which then costs nothing.
+        own = (1,) * (node.ndim - node.args[0].ndim) + node.args[0].shape
+        kept = iter(n for n, length in zip(own, node.shape, strict=True) if length != 1)
+        return broadcast(reshape(node.args[0], [1 if n == 1 else next(kept) for n in shape]), shape)
+    return Node("reshape", [node], None, shape, node.dtype)
+
+
+def _long(shape: Sequence[int]) -> list[int]:
+    return [length for length in shape if length != 1]
+
+
+def sliced(node: Node, spans: tuple[range, ...]) -> Node:
+    if spans == tuple(map(range, node.shape)):
+        return node
+    if node.op == "concat" and (span := spans[node.detail]).step == 1:
+        axis, start = node.detail, 0
+        for part in node.args:
+            if start <= span.start < span.stop <= start + part.shape[axis]:
+                own = range(span.start - start, span.stop - start)
+                return sliced(part, (*spans[:axis], own, *spans[axis + 1 :]))
+            start += part.shape[axis]
+    return Node("slice", [node], spans, [len(each) for each in spans], node.dtype)
+
+
+def slices_of(node: Node) -> tuple[slice, ...]:
+    """The key that makes a "slice" node."""
+    return tuple(
+        slice(s.start, s[-1] + 1 if s.step > 0 else s[-1] - 1 if s[-1] else None, s.step)
+        if s
+        else slice(0, 0)
+        for s in node.detail
+    )
 
 
 def permute(node: Node, axes: Sequence[int]) -> Node:
+    if node.op == "permute":
+        node, axes = node.args[0], [node.detail[axis] for axis in axes]
+    if tuple(axes) == tuple(range(node.ndim)):
+        return node
     return Node("permute", [node], tuple(axes), [node.shape[axis] for axis in axes], node.dtype)
 
 
 def broadcast(node: Node, shape: Sequence[int]) -> Node:
     if np.broadcast_to(outline(node), shape).size == node.size:
         return reshape(node, shape)
-    return Node("broadcast", [node], None, shape, node.dtype)
+    return Node("broadcast", [unrepeated(node)], None, shape, node.dtype)
+
+
+def unrepeated(node: Node) -> Node:
+    return node.args[0] if node.op == "broadcast" else node
 
 
 def convert(node: Node, dtype: Any) -> Node:
-    return node if node.dtype == dtype else Node("map", [node], "astype", node.shape, dtype)
+    if node.dtype == (dtype := host_dtype(dtype)):
+        return node
+    if node.op == "broadcast":
+        return broadcast(convert(node.args[0], dtype), node.shape)
+    if node.op == "number":
+        return lift(node.value.astype(dtype)[()])
+    if not is_known(node):
+        return Node("map", [node], "astype", node.shape, dtype)
+    if (values := _CONVERTED.get(key := (node.detail, node.shape, node.dtype, dtype))) is None:
+        _CONVERTED[key] = values = node.value.astype(dtype)
+    converted = lift(values)
+    converted.source = node  # type: ignore[attr-defined]  # Alive, so that its id stays its own.
+    return converted
 
 
 def promoted(items: Sequence[Any]) -> list[Node]:
-    dtype = np.result_type(*(getattr(each, "dtype", each) for each in items))
-    return [convert(lift(each, dtype), dtype) for each in items]
+    """Constants take the precision of the other arrays, as Python's numbers do."""
+    nodes = [lift(each) if hasattr(each, "dtype") else each for each in items]
+    dtype = np.result_type(*(getattr(each, "dtype", each) for each in nodes))
+    moving = [n.dtype for n in nodes if isinstance(n, Node) and not n.is_fixed]
+    if inexact := [each for each in moving if each.kind in "fc"]:
+        dtype = np.result_type(*inexact, 1j if dtype.kind == "c" else 1.0)
+    return [convert(lift(each, dtype), dtype) for each in nodes]
 
 
 def elementwise(name: str, *items: Any) -> Node:
@@ -118,13 +247,30 @@ def elementwise(name: str, *items: Any) -> Node:
     if dtype.kind == "f" and args[-1].dtype.kind in "biu":
         args = [convert(each, dtype) for each in args]
     shape = np.broadcast_shapes(*(each.shape for each in args))
-    if name == "add" and any(map(_is_zero, args)):
-        return broadcast(args[_is_zero(args[0])], shape)
-    return Node("map", args, name, shape, dtype)
+    return broadcast(_simplest(name, list(map(unrepeated, args)), dtype), shape)
 
 
-def _is_zero(node: Node) -> bool:
-    return _is_zero(node.args[0]) if node.is_view else node.op == "number" and not node.value
+def _simplest(name: str, args: list[Node], dtype: Any) -> Node:
+    if name in ("conj", "real") and args[0].dtype.kind != "c":
+        return args[0]
+    if name == "log" and (args[0].op, args[0].detail, dtype.kind) == ("map", "exp", "f"):
+        return args[0].args[0]
+    if all(map(is_known, args)):
+        with np.errstate(all="ignore"):
+            return lift(getattr(np, name)(*(each.value for each in args))[()])
+    if name in ("add", "multiply"):
+        for first, second in args, args[::-1]:
+            if uniform_value(first) == (name == "multiply"):
+                return second
+    return Node("map", args, name, np.broadcast_shapes(*(each.shape for each in args)), dtype)
+
+
+def with_pullback(result: Any, inputs: Sequence[Any], pullback: Pullback) -> Any:
+    """`result`, whose derivative by `inputs` is given, and not derived from how it was made."""
+    if not RECORDER.get():
+        return result
+    result = lift(result)
+    return Node("rule", [result, *map(lift, inputs)], pullback, result.shape, result.dtype)
 
 
 def call(function: Callable[..., Any], *arrays: Any, **options: Any) -> Node:
@@ -157,18 +303,25 @@ def _define_operators() -> None:
 _define_operators()
 
 
-def in_order(outputs: Sequence[Node]) -> tuple[list[Node], list[Node]]:
-    """What `outputs` need, in the order of recording and with nothing done twice; and `outputs`."""
-    needed, pending = {}, list(outputs)
+def in_order(outputs: Sequence[Node], *, since: int | None = None) -> tuple[list[Node], list[Node]]:
+    """What `outputs` need, in the order of recording and with nothing done twice; and `outputs`.
+
+    With `since`, only the nodes from that number on, and with what is needed for derivatives.
+    """
+    needed, pending, first = {}, list(outputs), since or 0
     while pending:
         node = pending.pop()
-        if node.number not in needed:
+        if node.number not in needed and node.number >= first:
             needed[node.number] = node
-            pending += node.args
-    first: dict[Any, Node] = {}
-    same: dict[int, Node] = {}
-    for number, node in sorted(needed.items(), key=lambda pair: pair[0]):
-        node.args = tuple(same[each.number] for each in node.args)
-        key = (node.op, node.detail, node.shape, node.dtype, *(each.number for each in node.args))
-        same[number] = first.setdefault(key, node)
-    return list(first.values()), [same[each.number] for each in outputs]
+            pending += node.args[:1] if node.op == "rule" and since is None else node.args
+    distinct: dict[Any, Node] = {}
+    same: dict[Node, Node] = {}
+    for _, node in sorted(needed.items(), key=lambda pair: pair[0]):
+        if node.op in ("rule", "variable") and since is None:
+            same[node] = same[node.args[0]]
+            continue
+        node.args = tuple(same.get(each, each) for each in node.args)
+        detail = None if node.op == "rule" else node.detail
+        key = (node.op, detail, node.shape, node.dtype, *(each.number for each in node.args))
+        same[node] = distinct.setdefault(key, node)
+    return list(distinct.values()), [same.get(each, each) for each in outputs]

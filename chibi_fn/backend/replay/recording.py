@@ -5,11 +5,12 @@ Arrays must not be changed in place between calls: one that is passed again is n
 
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
-from typing import Any, Protocol
+from itertools import count
+from typing import Any, NamedTuple, Protocol
 
 from chibi_fn.backend.arrays import RECORDER, Array, Recorder
 from chibi_fn.backend.records import arrays_in, map_arrays
-from chibi_fn.backend.replay import functions
+from chibi_fn.backend.replay import standard
 from chibi_fn.backend.replay.nodes import Node, in_order, lift
 
 
@@ -27,26 +28,37 @@ class Program(Protocol):
 Builder = Callable[[Sequence[Node], Sequence[Node]], Program]
 
 
+class Graph(NamedTuple):
+    order: list[Node]
+    outputs: list[Node]
+    result: Any
+    """A record with a node in the place of each output."""
+
+
+def graph_of(function: Callable[..., Any], arguments: Any, target: Any) -> Graph:
+    """Of `function` for arguments like `arguments`. See `Recorder` for `target`."""
+    places = count()
+
+    def stand_in(array: Array) -> Node:
+        return Node("input", (), next(places), array.shape, array.dtype)
+
+    def record() -> Any:
+        RECORDER.set(Recorder(standard, target))
+        return map_arrays(lift, function(*map_arrays(stand_in, arguments)))
+
+    result = copy_context().run(record)
+    return Graph(*in_order(arrays_in(result)), result)
+
+
 class Recording:
-    """Of `function` for arguments like `arguments`."""
+    """A graph, replayed on buffers of its own."""
 
-    def __init__(
-        self, function: Callable[..., Any], arguments: Any, build: Builder, *, on_gpu: bool
-    ) -> None:
-        inputs: list[Node] = []
-
-        def stand_in(array: Array) -> Node:
-            inputs.append(Node("input", (), len(inputs), array.shape, array.dtype))
-            return inputs[-1]
-
-        context = copy_context()
-        context.run(RECORDER.set, Recorder(functions, on_gpu))
-        self._result = map_arrays(lift, context.run(function, *map_arrays(stand_in, arguments)))
-        order, self._outputs = in_order(arrays_in(self._result))
+    def __init__(self, graph: Graph, build: Builder) -> None:
+        order, self._outputs, self._result = graph
         self._made = [node for node in dict.fromkeys(self._outputs) if node.op != "input"]
         self._program = build(order, self._made)
         arrays, read = self._program.arrays, {each for node in order for each in node.args}
-        self._slots = {node.detail: arrays[node] for node in inputs if node in read}
+        self._slots = {node.detail: arrays[node] for node in read if node.op == "input"}
         self._results = [arrays[node] for node in self._made]
         self._given: dict[int, Array] = {}
         # Outputs that are moved inputs, or views, could be overwritten as they are fed back.
@@ -91,7 +103,7 @@ Player = Callable[[list[Array], int], Any]
 class Replay:
     """Keeps what `record(arguments)` gives, for the last few sets of shapes and other arguments."""
 
-    def __init__(self, record: Callable[[tuple[Any, ...]], Player], *, kept: int) -> None:
+    def __init__(self, record: Callable[[tuple[Any, ...]], Player], kept: int) -> None:
         self._record, self._kept = record, kept
         self._players: dict[tuple[Any, ...], Player] = {}
 
@@ -101,7 +113,7 @@ class Replay:
         player = self._players.pop(key, None) or self._record(arguments)
         self._players[key] = player
         if len(self._players) > self._kept:
-            del self._players[next(iter(self._players))]
+            self._players.pop(next(iter(self._players)), None)
         return player(arrays, times)
 
 
@@ -113,5 +125,5 @@ def _flatten(record: Any, arrays: list[Array]) -> Any:
         return tuple(record), _flatten(tuple(record.values()), arrays)
     if hasattr(record, "dtype"):
         arrays.append(record)
-        return record.shape, record.dtype
+        return type(record), record.shape, record.dtype
     return record

@@ -27,7 +27,7 @@ class Track:
 
     @cached_property
     def beam(self) -> float:
-        return 1 / float(self.band.baseline_length.max())
+        return self.band.beam
 
     @cached_property
     def widths(self) -> HostArray:

@@ -11,7 +11,7 @@ import numpy as np
 from chibi_fn.backend import HostArray
 from chibi_fn.inference.trial.calibration import Track
 from chibi_fn.inference.trial.components import Box, Components, taper
-from chibi_fn.inference.trial.fit import Fit, confined, refine
+from chibi_fn.inference.trial.fit import TrialFit, confined, refine
 from chibi_fn.inference.trial.fluxes import Normal
 from chibi_fn.inference.trial.search import peaks
 
@@ -30,42 +30,44 @@ _SPARSE = 400
 """With fewer rows there are false optima, and time to try more starts."""
 
 
-def find_source(blank: Fit, known: Fit | None = None) -> Fit:
+def find_source(blank: TrialFit, known: TrialFit | None = None) -> TrialFit:
     """The best fit from several starts. `known` is the fit to a neighbouring band."""
     if known is not None:
         start = _phased(blank, known.sky, known.box).but(noise=max(known.noise, 0.05))
         return _grown(refine(start))
     best = _best_from(_compact_starts(blank))
     if _is_sparse(blank) and (best.noise > _POOR_NOISE or best.scale > _POOR_SCALE):
-        return min(best, _best_from(_double_starts(blank)), key=_demerit)
+        return min(best, _best_from(_double_starts(blank)), key=_penalised_misfit)
     return best
 
 
-def _best_from(starts: Iterator[Fit]) -> Fit:
-    fits: list[Fit] = []
+def _best_from(starts: Iterator[TrialFit]) -> TrialFit:
+    fits: list[TrialFit] = []
     for fit in map(refine, starts):
         fits.append(fit)
         if len(fit.sky.x) <= _FEW and fit.noise < _CLOSE_FIT and fit.scale < _POOR_SCALE:
             break
-    return _grown(min(fits, key=_demerit))
+    return _grown(min(fits, key=_penalised_misfit))
 
 
-def _is_sparse(blank: Fit) -> bool:
+def _is_sparse(blank: TrialFit) -> bool:
     return bool(blank.prior.any()) and len(blank.track.band) < _SPARSE
 
 
-def loosened(fit: Fit) -> Fit:
+def loosened(fit: TrialFit) -> TrialFit:
     """With room around its components, and fainter ones allowed."""
     box = fit.box.beside(fit.sky.extent(fit.track.beam / 2))
-    return refine(fit.but(box=box, least_gain=max(Fit.least_gain, fit.log_places), damping=0.01))
+    return refine(
+        fit.but(box=box, least_gain=max(TrialFit.least_gain, fit.log_places), damping=0.01)
+    )
 
 
-def _in_box(fit: Fit, box: Box) -> Fit:
+def _in_box(fit: TrialFit, box: Box) -> TrialFit:
     fit = fit.but(box=box)
-    return fit.but(least_gain=max(Fit.least_gain, 2 * fit.log_places))
+    return fit.but(least_gain=max(TrialFit.least_gain, 2 * fit.log_places))
 
 
-def blank_fit(track: Track, prior: HostArray, scale_limits: tuple[float, float]) -> Fit:
+def blank_fit(track: Track, prior: HostArray, scale_limits: tuple[float, float]) -> TrialFit:
     """The circular Gaussian that comes closest to the amplitudes, with every gain at one."""
     band, widths = track.band, track.beam * np.geomspace(0.1, FARTHEST, 60)
     shapes, amplitude = taper(band.baseline_length, widths).astype(float), np.abs(band.visibility)
@@ -73,27 +75,27 @@ def blank_fit(track: Track, prior: HostArray, scale_limits: tuple[float, float])
     best = np.square(amplitude[:, None] - flux * shapes).sum(axis=0).argmin()
     blob = Components.single(widths[best], flux[best])
     box = Box(0, 0, 0, 0).padded(max(1.5 * track.beam, 0.8 * widths[best]))
-    return Fit(track, blob, np.zeros(track.shape), prior, box, scale_limits=scale_limits)
+    return TrialFit(track, blob, np.zeros(track.shape), prior, box, scale_limits=scale_limits)
 
 
-def _unlikelihood(fit: Fit) -> float:
+def _unlikelihood(fit: TrialFit) -> float:
     """Compares fits that have reached different noise."""
     freedom = (1 - fit.linear.leverage).reshape(2, -1).sum(axis=0)
     return fit.cost + 2 * float(freedom @ np.log(fit.sigma / fit.track.band.sigma))
 
 
-def _demerit(fit: Fit) -> float:
+def _penalised_misfit(fit: TrialFit) -> float:
     """Favours a compact source, since a ghost beside it can stand in for a station's low gain."""
     area = np.log(fit.sky.mean_square_radius / fit.track.beam**2 + 0.25)
     return _unlikelihood(fit) + _AREA_PRICE * len(fit.track.band) * float(area)
 
 
-def _phased(blank: Fit, sky: Components, box: Box) -> Fit:
+def _phased(blank: TrialFit, sky: Components, box: Box) -> TrialFit:
     fit = _in_box(replace(blank, sky=sky), box)
     return fit.but(gains=fit.track.phased_to(fit.model, fit.sigma)) if fit.prior.any() else fit
 
 
-def _compact_starts(blank: Fit) -> Iterator[Fit]:
+def _compact_starts(blank: TrialFit) -> Iterator[TrialFit]:
     """First with the data's own phases, which may be calibrated."""
     blob = blank.sky
     peak = _brightest(blank.track, blob.fwhm[0])
@@ -105,7 +107,7 @@ def _compact_starts(blank: Fit) -> Iterator[Fit]:
         yield _phased(blank, _pair(blob, 0.4 * blob.fwhm[0], turn * np.pi / 3), blank.box)
 
 
-def _double_starts(blank: Fit) -> Iterator[Fit]:
+def _double_starts(blank: TrialFit) -> Iterator[TrialFit]:
     beam = blank.track.beam
     for turn in range(4):
         pair = _pair(blank.sky, max(0.8 * blank.sky.fwhm[0], beam), turn * np.pi / 4)
@@ -129,12 +131,12 @@ def _everywhere(track: Track) -> Box:
     return Box(0, 0, 0, 0).padded(min(6 * track.widths[-1], FARTHEST * track.beam))
 
 
-def needed_gain(fit: Fit) -> float:
+def needed_gain(fit: TrialFit) -> float:
     """The χ² for which a larger grid is worth its cost."""
     return float(np.clip(_NEEDED_SHARE * (len(fit.linear.residual) - fit.fitted), *_NEED))
 
 
-def _grown(fit: Fit) -> Fit:
+def _grown(fit: TrialFit) -> TrialFit:
     for _ in range(_ENLARGEMENTS):
         missed = _missed(fit)
         if not len(missed.x):
@@ -147,7 +149,7 @@ def _grown(fit: Fit) -> Fit:
     return fit
 
 
-def _is_worth_it(fit: Fit, wider: Fit) -> bool:
+def _is_worth_it(fit: TrialFit, wider: TrialFit) -> bool:
     """Where gains take up much of the data, any wider field fits better."""
     if fit.linear.leverage.mean() < FEW_CLOSURES:
         return True
@@ -155,7 +157,7 @@ def _is_worth_it(fit: Fit, wider: Fit) -> bool:
     return _unlikelihood(wider) + price < _unlikelihood(fit)
 
 
-def _missed(fit: Fit) -> Components:
+def _missed(fit: TrialFit) -> Components:
     """The components beyond the box that the data call for most."""
     track, found = fit.track, []
     # Gains may have left the source anywhere.
@@ -171,7 +173,7 @@ def _missed(fit: Fit) -> Components:
     return pool.take((gain > need) & (gain > 0.8 * gain.max()))
 
 
-def trimmed(fit: Fit) -> Fit:
+def trimmed(fit: TrialFit) -> TrialFit:
     """With each side of the box moved in for as long as the fit hardly suffers."""
     fit = fit.but(box=fit.sky.extent(), damping=0.001)
     allowance = needed_gain(fit) / 2

@@ -21,7 +21,7 @@ _STRONG = 5.0
 
 
 @dataclass(frozen=True)
-class Fit:
+class TrialFit:
     track: Track
     sky: Components
     gains: HostArray
@@ -101,20 +101,20 @@ class Fit:
         allowed: HostArray = is_inside & (is_on_pixel | (sky.fwhm >= SMOOTH * self.pitch))
         return allowed
 
-    def but(self, **changes: object) -> "Fit":
+    def but(self, **changes: object) -> "TrialFit":
         """With other gains or noise, and the same sky."""
         changed = replace(self, **changes)  # type: ignore[arg-type]
         changed.__dict__["model"] = self.model
         return changed
 
-    def calibrated(self, steps: int = 1) -> "Fit":
+    def calibrated(self, steps: int = 1) -> "TrialFit":
         fit = self
         for _ in range(steps * bool(self.prior.any())):
             fit = fit.but(gains=fit.gains + fit.linear.step(fit.linear.residual))
         return fit
 
 
-def refine(fit: Fit, rounds: int = 40, *, adapt: bool = True) -> Fit:
+def refine(fit: TrialFit, rounds: int = 40, *, adapt: bool = True) -> TrialFit:
     """Improve `fit` until it settles. With `adapt`, its noise and gain priors follow."""
     idle = 0
     for _ in range(rounds):
@@ -131,7 +131,7 @@ def refine(fit: Fit, rounds: int = 40, *, adapt: bool = True) -> Fit:
     return fit
 
 
-def solved(fit: Fit, pool: Components) -> Fit:
+def solved(fit: TrialFit, pool: Components) -> TrialFit:
     """With the best fluxes for `pool`: the present sky, then others without flux."""
     linear = Linearised.of(fit.track, fit.model, fit.gains, fit.sigma, fit.prior, fit.damping)
     normal = Normal.of(pool, linear)
@@ -143,7 +143,7 @@ def solved(fit: Fit, pool: Components) -> Fit:
     return replace(fit, sky=sky, gains=fit.gains + step).calibrated()
 
 
-def confined(fit: Fit, box: Box, pitch: float = 0.0) -> Fit:
+def confined(fit: TrialFit, box: Box, pitch: float = 0.0) -> TrialFit:
     """The nearest fit within `box`, and with a `pitch` on the lattice of such pixels."""
     narrow = fit.but(box=box, pitch=pitch)
     moved = fit.sky.take(~narrow.allows(fit.sky))
@@ -153,7 +153,7 @@ def confined(fit: Fit, box: Box, pitch: float = 0.0) -> Fit:
     return solved(narrow, Components.joined(fit.sky, substitutes._replace(flux=0 * substitutes.x)))
 
 
-def _candidates(fit: Fit) -> Components:
+def _candidates(fit: TrialFit) -> Components:
     band, beam, sky = fit.track.band, fit.track.beam, fit.sky
     residual, weight = fit.sky_residual
     pitch = fit.pitch or beam / FINEST
@@ -171,7 +171,7 @@ def _candidates(fit: Fit) -> Components:
     return found._replace(flux=0 * found.flux).take(fit.allows(found))
 
 
-def _with_matching_noise(fit: Fit) -> Fit:
+def _with_matching_noise(fit: TrialFit) -> TrialFit:
     """Noise that follows the misfit keeps components and gains from chasing what is left.
 
     The added noise and the factor on σ each answer to the rows that they dominate.
@@ -191,13 +191,13 @@ def _with_matching_noise(fit: Fit) -> Fit:
     )
 
 
-def _with_fitted_priors(fit: Fit) -> Fit:
+def _with_fitted_priors(fit: TrialFit) -> TrialFit:
     if not fit.prior.any():
         return fit
     return fit.but(prior=gain_spread(fit).clip(GAIN_PRIOR, 1.0))
 
 
-def gain_spread(fit: Fit) -> HostArray:
+def gain_spread(fit: TrialFit) -> HostArray:
     """The root mean square of each station's ln A."""
     spread: HostArray = np.sqrt(
         np.sum(fit.gains[0] ** 2, axis=0) / fit.track.is_present.sum(axis=0).clip(min=1)

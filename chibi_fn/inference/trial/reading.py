@@ -9,8 +9,8 @@ import numpy as np
 from chibi_fn.inference.trial.calibration import Track
 from chibi_fn.inference.trial.components import Components
 from chibi_fn.inference.trial.field import needed_gain
-from chibi_fn.inference.trial.fit import Fit, confined, refine
-from chibi_fn.model.pin import window
+from chibi_fn.inference.trial.fit import TrialFit, confined, refine
+from chibi_fn.model.likelihood.pin import window
 
 NOISE_STEPS = (
     *(0.001, 0.0015, 0.002, 0.003, 0.004, 0.005, 0.007),
@@ -20,7 +20,7 @@ ALLOWED_NOISE, ALLOWED_IF_SPARSE = 0.01, 0.02
 _SPARSE = 0.45
 """A fit that takes up more than this share of the data can hide larger errors."""
 LOWEST_CHI2 = 0.62
-_TELLING = 1.12
+_LEAST_CHI2_RATIO = 1.12
 """More noise that lowers χ² by less than this factor is too weakly measured to be needed."""
 _OFFSETS = (0.0, -0.2, 0.2, -0.4, 0.4)
 _RIVAL = 0.6
@@ -28,13 +28,13 @@ _HIDDEN = 1.4
 """A fit takes up some of the errors, so they are this much larger than what it leaves."""
 
 
-def significant_scale(fit: Fit) -> float:
+def significant_scale(fit: TrialFit) -> float:
     """Its factor on σ, or 1 where chance or a rough sky could explain that."""
     chance = 3 / np.sqrt(2 * (len(fit.linear.residual) - fit.fitted))
     return fit.scale if abs(np.log(fit.scale)) > max(chance, 0.2) else 1.0
 
 
-def noise_to_add(fit: Fit) -> float:
+def noise_to_add(fit: TrialFit) -> float:
     """An allowance for as long as χ² stays plausible, and more only where the fit needs it.
 
     The allowance covers errors that a fit can hide, and makes sampling much faster.
@@ -42,7 +42,7 @@ def noise_to_add(fit: Fit) -> float:
     is_sparse = fit.fitted > _SPARSE * len(fit.linear.residual)
     allowed = ALLOWED_IF_SPARSE if is_sparse else ALLOWED_NOISE
     ample = min(NOISE_STEPS, key=lambda each: abs(np.log(each / fit.noise / _HIDDEN)))
-    if _chi2(fit, allowed) > _TELLING * _chi2(fit, ample):
+    if _chi2(fit, allowed) > _LEAST_CHI2_RATIO * _chi2(fit, ample):
         return ample
     steps = NOISE_STEPS[NOISE_STEPS.index(allowed) :: -1]
     expected = {each: fit.but(noise=each).calibrated().expected_chi2 for each in steps}
@@ -50,7 +50,7 @@ def noise_to_add(fit: Fit) -> float:
     return next(each for each, chi2 in expected.items() if chi2 >= lowest)
 
 
-def _chi2(fit: Fit, noise: float) -> float:
+def _chi2(fit: TrialFit, noise: float) -> float:
     return fit.but(noise=noise).calibrated().chi2
 
 
@@ -96,7 +96,7 @@ def _half_radius(sky: Components, x: float, y: float) -> float:
     return float(np.quantile(distance, 0.5, weights=sky.flux, method="inverted_cdf"))
 
 
-def moved_to_origin(fit: Fit, x: float, y: float) -> Fit:
+def moved_to_origin(fit: TrialFit, x: float, y: float) -> TrialFit:
     """The same fit, with the data and the sky both moved so that (`x`, `y`) becomes the origin."""
     band = fit.track.band
     turned = band.visibility * np.exp(-2j * np.pi * (band.u * x + band.v * y))
@@ -104,7 +104,7 @@ def moved_to_origin(fit: Fit, x: float, y: float) -> Fit:
     return replace(fit, track=track, sky=fit.sky.moved(-x, -y), box=fit.box.moved(-x, -y))
 
 
-def fits_on_pixels(fit: Fit, pixel: float) -> bool:
+def fits_on_pixels(fit: TrialFit, pixel: float) -> bool:
     """Whether point pixels so far apart, with one on the origin, fit about as well."""
     limit = fit.chi2 + max(2 * needed_gain(fit), 0.05 * len(fit.linear.residual))
     coarse = _on_pixels(fit, pixel)
@@ -113,12 +113,12 @@ def fits_on_pixels(fit: Fit, pixel: float) -> bool:
     return coarse.chi2 <= limit and bool(coarse.allows(coarse.sky).all())
 
 
-def _on_pixels(fit: Fit, pixel: float) -> Fit:
-    loose = fit.but(damping=1e-3, least_gain=Fit.least_gain / 2)
+def _on_pixels(fit: TrialFit, pixel: float) -> TrialFit:
+    loose = fit.but(damping=1e-3, least_gain=TrialFit.least_gain / 2)
     return confined(loose, fit.box.padded(fit.track.beam), pixel)
 
 
-def best_pixel_centre(fit: Fit, x: float, y: float, pixel: float) -> tuple[float, float]:
+def best_pixel_centre(fit: TrialFit, x: float, y: float, pixel: float) -> tuple[float, float]:
     """The place within half a pixel of (`x`, `y`) at which a pixel serves the fit best."""
     places = [(x + east * pixel, y + north * pixel) for east, north in product(_OFFSETS, repeat=2)]
     return min(places, key=lambda each: _on_pixels(moved_to_origin(fit, *each), pixel).chi2)

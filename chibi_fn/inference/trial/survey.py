@@ -16,7 +16,7 @@ from chibi_fn.inference.trial import reading
 from chibi_fn.inference.trial.calibration import Track
 from chibi_fn.inference.trial.components import Box, Components
 from chibi_fn.inference.trial.field import FEW_CLOSURES, blank_fit, find_source, loosened, trimmed
-from chibi_fn.inference.trial.fit import GAIN_PRIOR, Fit, gain_spread, refine
+from chibi_fn.inference.trial.fit import GAIN_PRIOR, TrialFit, gain_spread, refine
 from chibi_fn.inference.trial.reading import Centre
 
 MOST_BANDS, MOST_ROWS = 5, 2000
@@ -63,9 +63,9 @@ class Survey:
         return int(np.argmax(rows >= 0.8 * rows.max()))
 
     @cached_property
-    def tight(self) -> list[Fit]:
+    def tight(self) -> list[TrialFit]:
         """Sparing and closely confined, for the truest shape. Each starts from its neighbour."""
-        fits: dict[int, Fit] = {}
+        fits: dict[int, TrialFit] = {}
         for number in sorted(range(len(self._tracks)), key=lambda each: abs(each - self._first)):
             track = self._tracks[number]
             prior = np.full(track.shape[2], GAIN_PRIOR * self.has_gains)
@@ -85,7 +85,7 @@ class Survey:
         return Track(band.take(rows), np.unique(segment[rows], return_inverse=True)[1])
 
     @cached_property
-    def loose(self) -> list[Fit]:
+    def loose(self) -> list[TrialFit]:
         """About as free as a run will be, for the truest residuals."""
         return [loosened(fit) for fit in self.tight]
 
@@ -106,7 +106,7 @@ class Survey:
         return [float(np.quantile(each, 0.5, method="higher")) for each in nearby]
 
     @cached_property
-    def final(self) -> list[Fit]:
+    def final(self) -> list[TrialFit]:
         """At the run's noise, or at more where they could not reach that."""
         return [
             refine(fit.but(scale=scale, noise=max(noise, fit.noise)), 2, adapt=False)
@@ -143,8 +143,13 @@ class Survey:
         around = Box(*np.repeat(self.centre[:2], 2).tolist()).padded(room)
         return reduce(Box.beside, boxes, around).moved(-self.origin[0], -self.origin[1])
 
-    def pixel(self, beam: float, largest: float) -> float:
+    @property
+    def beam(self) -> float:
+        return min(band.beam for band in self.bands)
+
+    def pixel(self, largest: float) -> float:
         """The largest on which every band fits, with one pixel on the centre."""
+        beam = self.beam
         sizes = [largest, *(beam / each for each in PIXELS_PER_BEAM if beam / each < largest)]
         sizes = [each for each in sizes if each <= beam / PIXELS_PER_BEAM[0]]
         for fit in reversed(self.final):
@@ -160,7 +165,7 @@ class Survey:
         return reading.peak_of(self.final[-1].sky, self.final[-1].track.beam)[:2]
 
     @property
-    def is_sure(self) -> bool:
+    def is_reliable(self) -> bool:
         """Whether there is a source, and closures enough that its parts are no ghosts."""
         return self.found_source and self.tight[self._first].linear.leverage.mean() < FEW_CLOSURES
 

@@ -1,12 +1,20 @@
 """Everything about a run but its arrays, as kept in the root group's attributes."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from chibi_fn.backend import HostArray
 from chibi_fn.inference.chain import START_STAGES
-from chibi_fn.model.spec import ModelSpec
+from chibi_fn.io.run import format_1
+from chibi_fn.io.run.decision import Decision
+from chibi_fn.model.composition import Model
+from chibi_fn.model.parameters import Block
+from chibi_fn.model.piece import describe, restore
+from chibi_fn.model.registry import require_plain_name
+from chibi_fn.model.sky.template import TemplateMean
 
-FORMAT, VERSION = "chibi run", 1
+FORMAT, VERSION = "chibi run", 2
 SAMPLER_VERSION = 1
 """Raise it when a release changes the model, a step of a chain, or what a checkpoint holds."""
 
@@ -39,7 +47,9 @@ class SamplerSettings:
 class Description:
     identity: str
     """Differs between two runs that were written to one path."""
-    model: ModelSpec
+    model: Model
+    blocks: list[Block]
+    """The arrays of `posterior/`. They are kept, so that reading needs none of the user's code."""
     sampler: SamplerSettings
     draws: int
     """Per chain: the size of the arrays, which sampling fills."""
@@ -48,8 +58,8 @@ class Description:
     bands: list[dict[str, Any]]
     """Each one's frequency, stations, source and phase centre."""
     options: dict[str, Any]
-    """What the user chose."""
-    defaults: list[str]
+    """What the user chose. Empty for a model that they composed."""
+    decisions: list[Decision]
     """What was chosen for them, and why."""
     inputs: list[dict[str, str]]
     """File names and SHA-256 hashes."""
@@ -61,13 +71,46 @@ class Description:
     warnings: list[str] = field(default_factory=list)
     """What in the inputs casts doubt on the result."""
 
-    def attributes(self) -> dict[str, Any]:
-        facts = asdict(self) | {"model": self.model.to_json()}
-        return {"format": FORMAT, "format_version": VERSION, **facts}
+    @property
+    def defaults(self) -> list[str]:
+        """The decisions in words."""
+        return list(map(str, self.decisions))
+
+    def attributes(self, arrays: dict[str, HostArray] | None = None) -> dict[str, Any]:
+        """`arrays` gains those of the model, by the names that the attributes call them."""
+        kept, template = {} if arrays is None else arrays, self.model.find(TemplateMean)
+
+        def keep(array: HostArray) -> list[str]:
+            name = "mean_image" if template and array is template.pixels else f"array{len(kept)}"
+            kept[name] = array.astype(float)
+            return [name, array.dtype.name]
+
+        tables = {name: [each._asdict() for each in getattr(self, name)] for name in _TABLES}
+        own = {"model": describe(self.model, keep), "sampler": asdict(self.sampler), **tables}
+        plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return {"format": FORMAT, "format_version": VERSION, **plain, **own}
 
     @classmethod
-    def from_attributes(cls, attributes: dict[str, Any]) -> "Description":
+    def from_attributes(
+        cls, attributes: dict[str, Any], fetch: Callable[[str], HostArray]
+    ) -> "Description":
+        """`fetch` reads one of the model's arrays."""
         facts = {name: attributes[name] for name in cls.__dataclass_fields__ & attributes.keys()}
-        facts["model"] = ModelSpec.from_json(facts["model"])
+        if attributes["format_version"] == 1:
+            facts["model"] = model = format_1.model_of(facts["model"], fetch)
+            facts["blocks"] = format_1.blocks_of(model, len(facts["bands"]))
+            facts["decisions"] = [Decision(text, None, "") for text in attributes["defaults"]]
+        else:
+            facts["model"] = restore(facts["model"], lambda own: fetch(own[0]).astype(own[1]))
+            facts["decisions"] = [Decision(**each) for each in facts["decisions"]]
+            blocks = [Block(**each) for each in facts["blocks"]]
+            facts["blocks"] = [
+                b._replace(dimensions=tuple(b.dimensions), is_free=tuple(b.is_free)) for b in blocks
+            ]
+        for block in facts["blocks"]:
+            require_plain_name(block.name)
         facts["sampler"] = SamplerSettings(**facts["sampler"])
         return cls(**facts)
+
+
+_TABLES = "blocks", "decisions"

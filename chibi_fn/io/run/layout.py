@@ -4,7 +4,7 @@ import uuid
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import zarr
@@ -13,58 +13,28 @@ from zarr.storage import MemoryStore
 
 from chibi_fn.backend import HostArray
 from chibi_fn.data.observation import Observation
-from chibi_fn.errors import ChibiError
+from chibi_fn.data.visibilities import Visibilities
 from chibi_fn.images.grid import UAS
 from chibi_fn.io.groups import ROOT
 from chibi_fn.io.places import Inaccessible, Place
 from chibi_fn.io.run.checkpoints import Checkpoints
 from chibi_fn.io.run.description import Description
 from chibi_fn.io.run.observed import band_columns
-from chibi_fn.model.gain_layout import gain_sites
-from chibi_fn.model.hyperpriors import scalars_of
-from chibi_fn.model.spec import ModelSpec
+from chibi_fn.model.instrument.gain_layout import gain_sites
+from chibi_fn.model.parameters import Block
 from chibi_fn.sampling.nuts import Report
 
-MEAN_IMAGE = "constant_data/mean_image"
-_DIMENSIONS = ("chain", "draw", "x", "y", "term", "map", "band", "gain")
 _LIST_CHUNK = 2**18
 
 Data: TypeAlias = tuple[Sequence[Observation], Sequence[HostArray]]
 """Bands, and the gain segment of each of their rows."""
 
 
-class Drawn(NamedTuple):
-    """An array that has a value in each draw."""
-
-    path: str
-    dimensions: tuple[str, ...] = ()
-    """After chain and draw."""
-    unit: str = ""
-
-
-def drawn_arrays(model: ModelSpec, bands: int) -> list[Drawn]:
-    own = [Drawn("intensity", ("y", "x"), "Jy/pixel")]
-    own += [Drawn("alpha", ("term", "y", "x"))] if model.law is None and model.order else []
-    own += [Drawn(each.name, ("y", "x"), each.unit) for each in model.law_maps]
-    for each in scalars_of(model, bands):
-        own.append(Drawn(each.name, (each.dimension,) if each.dimension else (), each.unit))
-    own += [Drawn("total_flux", ("band",), "Jy")] if model.has_outer_flux else []
-    if model.fits_gains:
-        own += [Drawn("gain_amplitude", ("gain",)), Drawn("gain_phase", ("gain",), "rad")]
-    return [
-        *(each._replace(path=f"posterior/{each.path}") for each in own),
-        Drawn("sample_stats/reduced_chi2", ("band",)),
-        *(Drawn(f"sample_stats/{name}") for name in Report._fields),
-    ]
-
-
-def require_distinct_arrays(model: ModelSpec, bands: int) -> None:
-    """A user's law or template may give a name that is taken."""
-    paths = [each.path for each in drawn_arrays(model, bands)]
-    paths += [f"posterior/{name}" for name in _DIMENSIONS]
-    for path in paths:
-        if paths.count(path) > 1:
-            raise ChibiError(f"a run has its own {path}: give that map or parameter another name")
+def drawn_arrays(description: Description) -> dict[str, Block]:
+    """Those that have a value in each draw, by path."""
+    statistics = [Block("reduced_chi2", ("band",)), *map(Block, Report._fields)]
+    groups = {"posterior": description.blocks, "sample_stats": statistics}
+    return {f"{group}/{each.name}": each for group, blocks in groups.items() for each in blocks}
 
 
 def create_run(
@@ -123,21 +93,19 @@ def _files(
 ) -> dict[str, bytes]:
     memory: dict[str, Any] = {}
     store = MemoryStore(memory)
-    root = zarr.create_group(store, zarr_format=3, attributes=description.attributes())
+    arrays: dict[str, HostArray] = {}
+    root = zarr.create_group(store, zarr_format=3, attributes=description.attributes(arrays))
     _add_observed(root.create_group("observed_data"), bands, segments)
     if held_out[0]:
         names: Any = {"stations": [list(band.stations) for band in held_out[0]]}
         _add_observed(root.create_group("held_out_data", attributes=names), *held_out)
     coordinates = _coordinates(description, bands)
-    if description.model.fits_gains:
+    if description.model.gains:
         coordinates["gain"] = _add_gain_table(root.create_group("constant_data"), bands, segments)
-    if (pixels := description.model.mean_image) is not None:
-        style: Any = {
-            "fill_value": np.nan,
-            "compressors": Crc32cCodec(),
-            "dimension_names": ["y", "x"],
-        }
-        root.create_array(MEAN_IMAGE, data=pixels, chunks=pixels.shape, **style)
+    for name, values in arrays.items():
+        axes = ["y", "x"] if name == "mean_image" else [f"{name}_{n}" for n in range(values.ndim)]
+        style: Any = {"fill_value": np.nan, "compressors": Crc32cCodec(), "dimension_names": axes}
+        root.create_array(f"constant_data/{name}", data=values, chunks=values.shape, **style)
     _add_drawn(root, description, coordinates)
     with warnings.catch_warnings():
         # Zarr says that this is not yet in its specification. Xarray expects it.
@@ -148,15 +116,18 @@ def _files(
 
 def _coordinates(description: Description, bands: Sequence[Observation]) -> dict[str, HostArray]:
     model = description.model
-    return {
-        "chain": np.arange(description.sampler.chains),
-        "draw": np.arange(description.draws),
-        "x": model.grid.x / UAS,
-        "y": model.grid.y / UAS,
-        "term": np.arange(1, model.order + 1),
-        "map": np.arange(model.field_count),
-        "band": np.arange(len(bands)),
+    sizes = {"chain": description.sampler.chains, "draw": description.draws, "band": len(bands)}
+    sizes |= {
+        name: len(b.is_free) for b in description.blocks if b.is_free for name in b.dimensions
     }
+    found: dict[str, HostArray] = {name: np.arange(size) for name, size in sizes.items()}
+    if model.has_image:
+        found |= {
+            "x": model.grid.x / UAS,
+            "y": model.grid.y / UAS,
+            "term": 1 + np.arange(len(model.maps)),
+        }
+    return found
 
 
 def _add_observed(group: Any, bands: Sequence[Observation], segments: Sequence[HostArray]) -> None:
@@ -167,9 +138,9 @@ def _add_observed(group: Any, bands: Sequence[Observation], segments: Sequence[H
 def _add_gain_table(
     group: Any, bands: Sequence[Observation], segments: Sequence[HostArray]
 ) -> HostArray:
-    sites = gain_sites(bands, segments)
+    sites = gain_sites(Visibilities.of(bands, segments))
     names, station = np.unique(sites.station, return_inverse=True)
-    _add_list(group, "gain_band", sites.band, "gain")
+    _add_list(group, "gain_band", sites.gain_set, "gain")
     _add_list(group, "gain_time", sites.time, "gain", units="MJD")
     _add_list(group, "gain_station", station, "gain", names=names.tolist())
     return np.arange(len(station))
@@ -177,7 +148,7 @@ def _add_gain_table(
 
 def _add_drawn(root: Any, description: Description, coordinates: dict[str, HostArray]) -> None:
     used: dict[tuple[str, str], None] = {}
-    for path, own, units in drawn_arrays(description.model, len(description.bands)):
+    for path, (_, own, units, *_) in drawn_arrays(description).items():
         dimensions = ("chain", "draw", *own)
         shape = tuple(len(coordinates[name]) for name in dimensions)
         used |= dict.fromkeys((path.partition("/")[0], name) for name in dimensions)

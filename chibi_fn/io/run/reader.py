@@ -1,7 +1,5 @@
 """Opening a run, finished or not."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -9,51 +7,58 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import zarr
 
-from chibi_fn.analysis.draws import SkyDraws
+from chibi_fn.analysis.draws import Bands, Draws
 from chibi_fn.backend import HostArray
 from chibi_fn.data.observation import Observation
 from chibi_fn.errors import ChibiError
-from chibi_fn.images.grid import UAS, Grid
 from chibi_fn.io.groups import DAMAGE, ROOT, find_group, is_present, safe_array
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.checkpoints import Checkpoints
 from chibi_fn.io.run.chunks import is_plain, read_draws
 from chibi_fn.io.run.description import FORMAT, SAMPLER_VERSION, VERSION, Description
-from chibi_fn.io.run.layout import MEAN_IMAGE, drawn_arrays
+from chibi_fn.io.run.layout import drawn_arrays
 from chibi_fn.io.run.observed import stored_bands
 from chibi_fn.io.run.unlisted import iterations_unlisted
-from chibi_fn.model.hyperpriors import scalars_of
-from chibi_fn.model.template_image import IMAGE
 
 if TYPE_CHECKING:
     import xarray
 
 
-@dataclass(frozen=True, eq=False)
-class Run:
+class Run(Draws):
     """A run as it stood when it was opened. Arrays stay in the store until they are asked for."""
 
-    place: Place
-    group: zarr.Group
-    description: Description
-    iterations: list[int]
-    """The steps that each batch of chains has completed."""
+    def __init__(self, place: Place, group: zarr.Group) -> None:
+        self.place, self.address, self.group = place, place.address, group
+        self._arrays: dict[str, Any] = {}
+        self.description = self._described(dict(group.attrs))
+        self.model, self.blocks = self.description.model, self.description.blocks
+        self.frequencies = [band["frequency"] for band in self.description.bands]
+        self.chains, self.chunk = self.description.sampler.chains, self.description.sampler.chunk
+        self.checkpoints = Checkpoints(place)
+        self.iterations: list[int] = (
+            self.checkpoints.iterations(len(self.description.sampler.batches))
+            if self.checkpoints.are_listed()
+            else iterations_unlisted(self.checkpoints, group, self.description)
+        )
+        """The steps that each batch of chains has completed."""
+        self.draws_done = min(
+            max(min(self.iterations) - self.first_draw, 0), self.description.draws
+        )
 
-    @property
-    def grid(self) -> Grid:
-        return self.description.model.grid
-
-    @property
-    def frequencies(self) -> list[float]:
-        return [band["frequency"] for band in self.description.bands]
-
-    @property
-    def reference_frequency(self) -> float:
-        return self.description.model.reference_frequency
-
-    @property
-    def chains(self) -> int:
-        return self.description.sampler.chains
+    def _described(self, facts: dict[str, Any]) -> Description:
+        try:
+            if facts["format_version"] > VERSION:
+                raise ChibiError(
+                    f"{self.address} has format {facts['format_version']}, and this chibi_fn reads "
+                    f"up to {VERSION}: upgrade to open it"
+                )
+            found = Description.from_attributes(
+                facts, lambda name: self._checked(f"constant_data/{name}", ...)
+            )
+            _ = found.sampler.batches
+        except (KeyError, TypeError, ValueError) as error:
+            raise ChibiError(f"the settings in {self.address} are damaged: {error!r}") from error
+        return found
 
     @property
     def first_draw(self) -> int:
@@ -70,18 +75,9 @@ class Run:
         return self.draws_done == self.description.draws
 
     @property
-    def draws_done(self) -> int:
-        """The number of draws that every chain has."""
-        return min(max(min(self.iterations) - self.first_draw, 0), self.description.draws)
-
-    @property
-    def checkpoints(self) -> Checkpoints:
-        return Checkpoints(self.place)
-
-    @property
     def drawn(self) -> list[str]:
         """The paths of the arrays that have a value in each draw."""
-        return [each.path for each in drawn_arrays(self.description.model, len(self.frequencies))]
+        return list(drawn_arrays(self.description))
 
     def has(self, path: str) -> bool:
         return path in self.group
@@ -93,67 +89,13 @@ class Run:
         draws = slice(*slice(start, stop).indices(self.draws_done))
         return self._checked(path, (chain, draws), chain)
 
-    def read_all(self, path: str) -> HostArray:
-        """`[chains, draws, ...]`"""
-        return np.stack([self.read(path, chain) for chain in range(self.chains)])
-
-    def scalars(self) -> dict[str, HostArray]:
-        """`[chains, draws, ...]` of each hyperparameter, and of any total flux, by name.
-
-        An angle is taken within half a turn of its mean, so that its spread shows no edge.
-        """
-        model = self.description.model
-        found = {
-            each.name: _unwrapped(self.read_all(f"posterior/{each.name}"), each.period)
-            for each in scalars_of(model, len(self.frequencies))
-        }
-        if model.has_outer_flux:
-            found["total_flux"] = self.read_all("posterior/total_flux")
-        return found
-
-    def free_scalars(self, scalars: dict[str, HostArray] | None = None) -> HostArray:
-        """`[chains, draws, count]`: the entries of `scalars()` that are sampled, not fixed."""
-        model, found = self.description.model, scalars or self.scalars()
-        table = scalars_of(model, len(self.frequencies))
-        columns = (np.atleast_3d(found[each.name])[..., each.is_free(model)] for each in table)
-        return np.concatenate(list(columns), axis=-1)
-
-    def sky(self, chain: int, start: int = 0, stop: int | None = None) -> SkyDraws:
-        def read(name: str) -> HostArray:
-            return self.read(f"posterior/{name}", chain, start, stop)
-
-        model, reference = self.description.model, read("intensity")
-        if model.law:
-            maps = [np.log(read(m.name)) if m.logarithmic else read(m.name) for m in model.maps]
-            spectral = np.stack(maps, axis=1)
-        else:
-            none = np.empty((len(reference), 0, *self.grid.shape), reference.dtype)
-            spectral = read("alpha") if model.order else none
-        if not model.large_scale_fwhm:
-            return SkyDraws(reference, spectral, model)
-        flux, index, fwhm = (read(f"large_scale_{n}") for n in ("flux", "index", "fwhm_uas"))
-        return SkyDraws(reference, spectral, model, np.column_stack([flux, index, fwhm * UAS]))
-
-    def intensity(
-        self, chain: int, start: int = 0, stop: int | None = None, frequency: float | None = None
-    ) -> HostArray:
-        """`[draws, y, x]` in Jy/pixel, not centred. `frequency` is in Hz, or else the reference."""
-        return self.sky(chain, start, stop).intensity(frequency)
-
-    def chunks(self) -> Iterator[tuple[int, int, int]]:
-        """The chain, start and stop of each piece in which the draws are best read."""
-        size = self.description.sampler.chunk
-        for chain in range(self.chains):
-            for start in range(0, self.draws_done, size):
-                yield chain, start, min(start + size, self.draws_done)
-
     @cached_property
-    def observed(self) -> tuple[list[Observation], list[HostArray]]:
+    def observed(self) -> Bands:  # type: ignore[override]
         """The bands as they were fitted, and the gain segment of each of their rows."""
         return self._data("observed_data", self.description.bands)
 
     @cached_property
-    def held_out(self) -> tuple[list[Observation], list[HostArray]]:
+    def held_out(self) -> Bands:  # type: ignore[override]
         """The scans that were set aside, in the form of `observed`. Empty if there are none."""
         if not self.has("held_out_data"):
             return [], []
@@ -191,10 +133,6 @@ class Run:
             text += f": {self.checkpoints.remedy(chain // self.description.sampler.batch)}"
         return ChibiError(text)
 
-    @cached_property
-    def _arrays(self) -> dict[str, Any]:
-        return {}
-
     def _checked(self, path: str, selection: Any, chain: int | None = None) -> HostArray:
         if path not in self._arrays:
             self._arrays[path] = safe_array(self.group, path, self.place)
@@ -214,13 +152,6 @@ class Run:
         return values
 
 
-def _unwrapped(values: HostArray, period: float) -> HostArray:
-    if not (period and values.size):
-        return values
-    middle = np.angle(np.exp(2j * np.pi * values / period).mean()) / (2 * np.pi) % 1 * period
-    return np.asarray(values - period * np.round((values - middle) / period))
-
-
 def open_run(path: str | PathLike[str]) -> Run:
     """From a path or an fsspec URL."""
     place = Place.of(path)
@@ -228,27 +159,7 @@ def open_run(path: str | PathLike[str]) -> Run:
     if group is None:
         foreign = f"is not a chibi run, or its {ROOT} is damaged"
         raise ChibiError(f"{path} {foreign if is_present(place) else 'does not exist'}")
-    facts: dict[str, Any] = dict(group.attrs)
-    try:
-        if facts["format_version"] > VERSION:
-            raise ChibiError(
-                f"{path} has format {facts['format_version']}, and this chibi_fn reads up "
-                f"to {VERSION}: upgrade to open it"
-            )
-        description = Description.from_attributes(facts)
-        batches = len(description.sampler.batches)
-    except (KeyError, TypeError, ValueError) as error:
-        raise ChibiError(f"the settings in {path} are damaged: {error!r}") from error
-    checkpoints = Checkpoints(place)
-    if checkpoints.are_listed():
-        iterations = checkpoints.iterations(batches)
-    else:
-        iterations = iterations_unlisted(checkpoints, group, description)
-    run = Run(place, group, description, iterations)
-    if any(each.name == IMAGE for each in description.model.template):
-        model = replace(description.model, mean_image=run._checked(MEAN_IMAGE, slice(None)))
-        return replace(run, description=replace(description, model=model))
-    return run
+    return Run(place, group)
 
 
 def is_run(path: str | PathLike[str]) -> bool:

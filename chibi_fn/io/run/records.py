@@ -7,6 +7,25 @@ from typing import Any
 import numpy as np
 
 from chibi_fn.backend import HostArray
+from chibi_fn.inference.chain import ChainState
+from chibi_fn.inference.chart import Chart
+from chibi_fn.inference.compression import Patterns
+from chibi_fn.inference.frame import Matcher
+from chibi_fn.inference.geometry import Geometry
+from chibi_fn.inference.parametric import Parametric
+from chibi_fn.inference.warp import Warp
+from chibi_fn.io.run import format_1
+from chibi_fn.model.sky.fields import Waves
+from chibi_fn.sampling.adaptation import Tuner
+from chibi_fn.sampling.metric import Diagonal, LowRank
+
+RECORDS: dict[str, Any] = {
+    **{"chain": ChainState, "tuner": Tuner, "geometry": Geometry, "parametric": Parametric},
+    **{"chart": Chart, "waves": Waves, "warp": Warp, "matcher": Matcher},
+    **{"diagonal": Diagonal, "low rank": LowRank, "patterns": Patterns},
+}
+"""Checkpoints hold these names, so the classes are free to move or to be renamed."""
+_NAMES = {kind: name for name, kind in RECORDS.items()}
 
 
 class DamagedRecord(Exception):
@@ -18,7 +37,7 @@ class ForeignRecord(Exception):
 
 
 def encode(record: Any) -> bytes:
-    """Host arrays and plain values, in any nest of tuples, dicts and chibi_fn's named tuples."""
+    """Host arrays and plain values, in any nest of tuples, dicts and `RECORDS`."""
     arrays: dict[str, HostArray] = {}
     structure = json.dumps(_describe(record, arrays))
     file = io.BytesIO()
@@ -42,7 +61,7 @@ def _describe(item: Any, arrays: dict[str, HostArray]) -> Any:
         arrays[name := str(len(arrays))] = item
         return {"array": name}
     if hasattr(item, "_fields"):
-        return {"record": _name(type(item)), **_describe(item._asdict(), arrays)}
+        return {"record": _NAMES[type(item)], **_describe(item._asdict(), arrays)}
     if isinstance(item, dict):
         return {"fields": {key: _describe(value, arrays) for key, value in item.items()}}
     return [_describe(each, arrays) for each in item] if isinstance(item, tuple) else item
@@ -56,17 +75,10 @@ def _build(item: Any, arrays: dict[str, HostArray]) -> Any:
     if "array" in item:
         return arrays[item["array"]]
     fields = {key: _build(value, arrays) for key, value in item["fields"].items()}
-    return _kind(item["record"], set(fields))(**fields) if "record" in item else fields
-
-
-def _kind(name: str, fields: set[str]) -> Any:
-    """Found among the named tuples that are already loaded: a file can make nothing be imported."""
-    for kind in tuple.__subclasses__():
-        ours = name.startswith("chibi_fn.") and _name(kind) == name
-        if ours and set(getattr(kind, "_fields", ())) == fields:
-            return kind
-    raise ForeignRecord(name)
-
-
-def _name(kind: type) -> str:
-    return f"{kind.__module__}.{kind.__qualname__}"
+    if (name := item.get("record")) is None:
+        return fields
+    if name in format_1.RECORDS:
+        return RECORDS[format_1.RECORDS[name]](*fields.values())
+    if name not in RECORDS or set(RECORDS[name]._fields) != set(fields):
+        raise ForeignRecord(name)
+    return RECORDS[name](**fields)

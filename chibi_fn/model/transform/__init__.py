@@ -1,11 +1,13 @@
 """The Fourier transform from pixels to visibilities: V(u, v) = Σ I(x, y) exp(+2πi(ux + vy))."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from chibi_fn.backend import Array, Backend, HostArray, namespace
+from chibi_fn.backend import Array, Backend, HostArray, backend_of, linear, namespace
+from chibi_fn.data.visibilities import Visibilities
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import Grid
 from chibi_fn.model.transform import gridded, projected
@@ -35,11 +37,32 @@ class Transform:
 
     def forward(self, image: Array) -> Array:
         """Real `[..., y, x]` to complex `[..., visibilities]`."""
-        return self.centred.forward(image) * self.factor
+        return linear(self.centred.forward, self.centred.adjoint, image) * self.factor
 
     def adjoint(self, visibility: Array) -> Array:
         """The exact transpose of `forward`, with real and imaginary parts as separate numbers."""
         return self.centred.adjoint(visibility * namespace(visibility).conj(self.factor))
+
+
+def image_visibilities(
+    images: Sequence[Array], which: HostArray, grid: Grid, pixel_shape: str, rows: Visibilities
+) -> Array:
+    """`[..., rows]`, where each row sees the image `[..., y, x]` that `which` numbers."""
+    xp, on_host = namespace(images[0]), Backend(precision=backend_of(images[0]).precision)
+    groups = [np.flatnonzero(which == number) for number in range(len(images))]
+
+    def seen(image: Array, own: HostArray) -> Array:
+        if not rows.baseline_length[own].any():
+            return xp.sum(image, axis=(-2, -1))[..., None] * np.ones(len(own), on_host.precision)
+        u, v, key = rows.u[own], rows.v[own], (grid, pixel_shape, image.dtype, own.tobytes())
+        plan = rows.planned(
+            key, lambda: plan_transform(grid, u, v, backend=on_host, pixel_shape=pixel_shape)
+        )
+        return plan.forward(image)
+
+    joined = xp.concat(list(map(seen, images, groups)), axis=-1)
+    is_in_order = (np.diff(which) >= 0).all()
+    return joined if is_in_order else xp.take(joined, np.argsort(np.concatenate(groups)), axis=-1)
 
 
 def plan_transform(

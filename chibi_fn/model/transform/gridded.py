@@ -18,7 +18,8 @@ import scipy.sparse
 
 from chibi_fn.backend import Array, Backend, HostArray, matmul, namespace, sum_of_products
 from chibi_fn.backend.fourier import fft_namespace
-from chibi_fn.backend.sparse import sparse_product
+from chibi_fn.backend.primitives import as_complex
+from chibi_fn.backend.sparse import Sparse
 
 OVERSAMPLING = 1.6
 
@@ -137,7 +138,7 @@ class GriddedTransform:
         near = matmul(xp.reshape(rows, (*batch, groups, -1, slots)), self.turned_kernel_x)
         planes = self.patches_to_cells(xp.reshape(near, (*batch, -1)))
         planes = xp.reshape(planes, (*batch, 2, self.spectrum.padded[0], -1))
-        return self.spectrum.adjoint(planes[..., 0, :, :] + 1j * planes[..., 1, :, :])
+        return self.spectrum.adjoint(as_complex(planes[..., 0, :, :], planes[..., 1, :, :]))
 
 
 class _Layout(NamedTuple):
@@ -217,9 +218,7 @@ def plan(
     place = (slot + (slot // slots + part) * slots).ravel()
     source = (member[:, None, :] + len(slot) * part).ravel()
     tables = on.put((kernel_y[:, None], kernel_x, kernel_x.mT, place, source, units))
-    return GriddedTransform(
-        spectrum, on.asarray(flat.ravel()), sparse_product(scatter, on), *tables
-    )
+    return GriddedTransform(spectrum, on.asarray(flat.ravel()), Sparse(scatter), *tables)
 
 
 def _fill_slots(keys: HostArray, slots: int) -> tuple[HostArray, HostArray, HostArray]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from chibi_fn.backend import Array, Backend, HostArray, matmul, namespace, sum_of_products
+from chibi_fn.backend.primitives import as_complex
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class ProjectedTransform:
         rows = xp.reshape(rows, (2, *image.shape[:-2], 2, -1, count))
         terms = sum_of_products(rows, self.waves_y, axis=-2)
         real = terms[0, ..., 0, :] - terms[1, ..., 1, :]
-        return real + 1j * (terms[0, ..., 1, :] + terms[1, ..., 0, :])
+        return as_complex(real, terms[0, ..., 1, :] + terms[1, ..., 0, :])
 
     def adjoint(self, visibility: Array) -> Array:
         xp = namespace(visibility)

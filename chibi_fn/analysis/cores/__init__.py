@@ -1,0 +1,1 @@
+"""The position of a jet's core at each band."""

@@ -1,0 +1,1 @@
+"""How well the draws fit their data, and the gains that go with them."""

@@ -1,0 +1,63 @@
+"""What some of a run's draws say that its data, fitted or held out, should be."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from chibi_fn.analysis.draws import Draws, precisely
+from chibi_fn.analysis.fit.prediction import gain_groups
+from chibi_fn.backend import HostArray
+from chibi_fn.data.observation import Observation
+from chibi_fn.model.piece import Values
+
+UNKNOWN_GAIN = 1.0
+"""The deviation of ln A for a run of closures, which has no prior of its own."""
+
+
+def thinned(run: Draws, most: int) -> Iterator[tuple[int, int, int, slice]]:
+    """Chain, start and stop of the chunks that hold about `most` evenly spaced draws, and which."""
+    stride = -(-run.chains * run.draws_done // most)
+    for chain, start, stop in run.chunks():
+        if (first := -start % stride) < stop - start:
+            yield chain, start, stop, slice(first, None, stride)
+
+
+def gain_priors(run: Draws, band: Observation) -> HostArray | None:
+    """The deviation of each station's ln A, or None for calibrated data."""
+    if run.model.gains:
+        return run.model.gains.deviations(band.stations)
+    return np.full(len(band.stations), UNKNOWN_GAIN) if run.model.closures else None
+
+
+def sky_visibilities(run: Draws, number: int, band: Observation, draws: int) -> Iterator[HostArray]:
+    """In pieces `[draws, rows]`, at rows of band `number`: all but the stations' gains."""
+    rows = run.rows_of(number, band)
+    for chunk in thinned(run, draws):
+        yield run.model.predict(precisely(run.values(*chunk)), rows, gains=False)
+
+
+def fitted_visibilities(run: Draws, draws: int) -> Iterator[list[HostArray]]:
+    """The same for each band's fitted rows, with each draw's gains, and in units of σ."""
+    random, (bands, segments) = np.random.default_rng(0), run.observed
+    ends = np.cumsum([len(band) for band in bands])[:-1]
+    groups = [
+        list(gain_groups(band, segment, gain_priors(run, band))) if run.model.closures else []
+        for band, segment in zip(bands, segments, strict=True)
+    ]
+    for chunk in thinned(run, draws):
+        whole = run.model.predict(precisely(run.values(*chunk)), run.rows) / run.rows.sigma
+        parts = np.split(whole, ends, axis=-1)
+        for part, own in zip(parts, groups, strict=True):
+            for rows, gains in own:
+                part[:, rows] = gains.drawn(part[:, rows], random)
+        yield parts
+
+
+def last_draw(run: Draws) -> Values:
+    """Of the first chain. The mean image would fit better than any sky can."""
+    return precisely(run.values(0, run.draws_done - 1))
+
+
+def last_residuals(run: Draws) -> HostArray:
+    rows = run.rows
+    return np.asarray((rows.visibility - run.model.predict(last_draw(run), rows)[0]) / rows.sigma)

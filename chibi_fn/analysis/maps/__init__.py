@@ -1,0 +1,1 @@
+"""Centred and restored maps, and what is measured on them."""

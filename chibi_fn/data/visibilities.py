@@ -1,0 +1,165 @@
+"""All the rows that one model is fitted to."""
+
+from collections.abc import Callable, Sequence
+from contextvars import Context
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from chibi_fn.backend import HostArray
+from chibi_fn.data.observation import Observation
+from chibi_fn.data.segments import segment_index
+from chibi_fn.errors import ChibiError
+
+Plan = TypeVar("Plan")
+
+
+@dataclass(frozen=True, eq=False)
+class Visibilities:
+    """Arrays have an entry per row, in the units of `Observation`.
+
+    A row's band, sky plane and gain set are three things. The band is what one file holds at one
+    frequency, and has one flux scale. Rows of a plane see the same image. Rows of a gain set share
+    each station's gain within a segment.
+    """
+
+    u: HostArray
+    v: HostArray
+    time: HostArray
+    measured: HostArray
+    """`[rows, correlations]`, complex."""
+    noise: HostArray
+    """`[rows, correlations]`: σ, which is infinite where a correlation is missing."""
+    correlations: tuple[str, ...]
+    """Up to four, such as I alone, or RR, RL, LR and LL."""
+    ends: HostArray
+    """`[2, rows]`: indices into `stations`."""
+    stations: tuple[str, ...]
+    band: HostArray
+    plane: HostArray
+    plane_frequencies: HostArray
+    """`[planes]`, rising."""
+    gain_set: HostArray
+    segment: HostArray
+    added_noise: float = 0.0
+    """The fraction of each amplitude that `sigma` adds to the noise, for an optimiser."""
+    _plans: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def of(
+        cls, bands: Sequence[Observation], segments: Sequence[HostArray] | None = None
+    ) -> "Visibilities":
+        """Each band is a gain set, and those of one frequency share a plane.
+
+        `segments` gives each band's gain segments, which are otherwise its scans.
+        """
+
+        def joined(name: str) -> HostArray:
+            return np.concatenate([getattr(each, name) for each in bands])
+
+        band = np.repeat(np.arange(len(bands)), [len(each) for each in bands])
+        frequencies, plane = np.unique([each.band_frequency for each in bands], return_inverse=True)
+        names, ends = np.unique([name for each in bands for name in each.stations]), 0 * band
+        if known := all(each.has_stations for each in bands):
+            ends = np.hstack(
+                [names.searchsorted(b.stations)[[b.station1, b.station2]] for b in bands]
+            )
+        return cls(
+            joined("u"),
+            joined("v"),
+            joined("time"),
+            joined("visibility")[:, None],
+            joined("sigma")[:, None],
+            ("I",),
+            np.broadcast_to(ends, (2, len(band))),
+            tuple(names.tolist()) if known else (),
+            band,
+            plane[band],
+            frequencies,
+            band,
+            np.concatenate([*(map(segment_index, bands) if segments is None else segments)]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.u)
+
+    @cached_property
+    def _stokes_i(self) -> tuple[HostArray, HostArray]:
+        """RR and LL both measure I. XX and YY differ by 2Q, so each needs the other."""
+        columns = {
+            name: (self.measured[:, n], self.noise[:, n])
+            for n, name in enumerate(self.correlations)
+        }
+        if "I" in columns:
+            return columns["I"]
+        if hands := [columns[name] for name in ("RR", "LL") if name in columns]:
+            weight = np.sum([sigma**-2.0 for _, sigma in hands], axis=0)
+            return np.sum([value / sigma**2 for value, sigma in hands], 0) / weight, weight**-0.5
+        if not {"XX", "YY"} <= columns.keys():
+            raise ChibiError(f"the correlations {', '.join(columns)} do not give Stokes I")
+        (first, of_first), (second, of_second) = columns["XX"], columns["YY"]
+        return (first + second) / 2, np.hypot(of_first, of_second) / 2
+
+    @property
+    def visibility(self) -> HostArray:
+        """Stokes I."""
+        return self._stokes_i[0]
+
+    @cached_property
+    def sigma(self) -> HostArray:
+        """Of each of the real and imaginary parts of `visibility`."""
+        return np.asarray(np.hypot(self._stokes_i[1], self.added_noise * np.abs(self.visibility)))
+
+    @cached_property
+    def strength(self) -> HostArray:
+        """The signal-to-noise ratio, without `added_noise`."""
+        return np.asarray(np.abs(self.visibility) / self._stokes_i[1])
+
+    @cached_property
+    def baseline_length(self) -> HostArray:
+        return np.asarray(np.hypot(self.u, self.v))
+
+    @property
+    def beam(self) -> float:
+        """The resolution in radians: one over the longest baseline."""
+        return 1 / float(self.baseline_length.max())
+
+    @property
+    def point_noise(self) -> float:
+        """Of a point source's flux."""
+        return float(np.sum(self.sigma**-2.0) ** -0.5)
+
+    @cached_property
+    def frequency(self) -> HostArray:
+        """At which the sky is modelled for each row."""
+        return np.asarray(self.plane_frequencies[self.plane])
+
+    @property
+    def band_count(self) -> int:
+        return int(self.band.max()) + 1
+
+    def take(self, rows: HostArray) -> "Visibilities":
+        """Bands, planes, gain sets and stations keep their numbers."""
+        names = "u", "v", "time", "measured", "noise", "band", "plane", "gain_set", "segment"
+        picked: Any = {name: getattr(self, name)[rows] for name in names}
+        return replace(self, ends=self.ends[:, rows], **picked)
+
+    @cached_property
+    def zero_spacing(self) -> "Visibilities":
+        """A baseline of no length at each band, which sees all the flux."""
+        first = self.take(np.unique(self.band, return_index=True)[1])
+        return replace(first, u=0 * first.u, v=0 * first.v)
+
+    def loosened(self, added_noise: float) -> "Visibilities":
+        """They share their plans, so one that depends on the noise has that in its key."""
+        loose = replace(self, added_noise=added_noise)
+        object.__setattr__(loose, "_plans", self._plans)
+        return loose
+
+    def planned(self, key: Any, make: Callable[[], Plan]) -> Plan:
+        """What `make` gives, made once for these rows, and outside any recording."""
+        if key not in self._plans:
+            self._plans[key] = Context().run(make)
+        return self._plans[key]  # type: ignore[no-any-return]

@@ -1,0 +1,1 @@
+"""Jobs: sampling runs, fitting ensembles and simulating, with their progress and checkpoints."""

@@ -1,0 +1,1 @@
+"""Dask clusters, their workers, and waiting for their tasks."""

@@ -1,0 +1,1 @@
+"""The axes and coordinates of FITS images, and writing maps."""

@@ -1,0 +1,1 @@
+"""Tables as text: of stations, and of features."""

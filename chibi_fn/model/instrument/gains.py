@@ -1,0 +1,117 @@
+"""Station gains, and the coordinates in which they are sampled."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import field
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from chibi_fn.backend import Array, HostArray, namespace, sum_of_products
+from chibi_fn.backend.primitives import polar
+from chibi_fn.backend.sparse import Sparse
+from chibi_fn.data.visibilities import Visibilities
+from chibi_fn.model.instrument import Instrument
+from chibi_fn.model.instrument.gain_layout import (
+    amplitude_shear,
+    amplitude_whitener,
+    gain_sites,
+    phase_shear,
+)
+from chibi_fn.model.instrument.phase_transfer import PhaseTransfer, StepDensity
+from chibi_fn.model.parameters import Block
+from chibi_fn.model.piece import Values
+
+PHASE_CONCENTRATION = 1 / math.pi**2
+"""Of the von Mises prior on each gain phase (CHIBI eq. 21)."""
+
+
+class StationGains(Instrument):
+    """g₁ conj(g₂) V, with a gain g = A exp(iφ) for each gain set, segment and station."""
+
+    prior: float = 0.2
+    """Deviation of ln A."""
+    station_priors: Mapping[str, float] = field(default_factory=dict)
+    timescale: float = 0.0
+    """Seconds over which a station's ln A keeps a correlation of 1/e. Zero for none."""
+    transfer: PhaseTransfer | None = None
+
+    def stored(self) -> Sequence[Block]:
+        return [Block("gain_amplitude", ("gain",)), Block("gain_phase", ("gain",), "rad")]
+
+    def __call__(self, values: Values, rows: Visibilities, visibility: Array) -> Array:
+        xp = namespace(visibility)
+        gains = values["gain_amplitude"] * xp.exp(1j * values["gain_phase"])
+        first, second = (xp.take(gains, each, axis=-1) for each in gain_sites(rows).of_row)
+        return first * xp.conj(second) * visibility
+
+    def deviations(self, stations: Sequence[str] | HostArray) -> HostArray:
+        """Of each one's ln A."""
+        return np.array([self.station_priors.get(name, self.prior) for name in stations])
+
+    def coordinates(self, rows: Visibilities) -> "GainCoordinates":
+        return rows.planned((self, rows.added_noise), lambda: GainCoordinates(self, rows))
+
+
+class FittedGains(NamedTuple):
+    values: Values
+    residual: Array
+    """As that of `Prediction`."""
+    log_prior: Array
+    tension: Array
+    """What the prior holds, in units of its width."""
+
+
+class GainCoordinates:
+    """The sampler moves the gains' departure from an estimate of the best gains for the image.
+
+    That is a shear, so the posterior is unchanged, but image and gains become nearly independent.
+    """
+
+    def __init__(self, gains: StationGains, rows: Visibilities) -> None:
+        sites, snr = gain_sites(rows), np.abs(rows.visibility) / rows.sigma
+        whitener = amplitude_whitener(sites, gains.deviations(sites.station), gains.timescale)
+        links = gains.transfer.links(rows) if gains.transfer else None
+        amplitudes = amplitude_shear(sites, snr, whitener)
+        linking = (links.precision(), links.drift_times) if links else ()
+        phases = phase_shear(sites, snr, rows.strength, *linking)
+        # The mismatch comes as a log ratio of powers, and as the model's phase less the data's.
+        estimate = scipy.sparse.block_diag([0.5 * amplitudes.estimate, -phases.estimate])
+        spread = scipy.sparse.block_diag([amplitudes.spread, phases.spread])
+        total, difference = sites.incidence()
+        unknowns = scipy.sparse.eye_array(phases.spread.shape[0], format="csr")
+        phase, drift = unknowns[: len(sites.time)], unknowns[len(sites.time) :]
+        terms = [[total, None], [None, difference @ phase], [None, phase]]
+        terms += [[whitener, None], [None, drift], *([[None, links.changes]] if links else [])]
+
+        self.size: int = spread.shape[1]
+        self._sites, self._snr, self._log_power = len(sites.time), snr, np.log1p(snr**2)
+        self._white = self._sites + drift.shape[0]
+        self._steps = StepDensity(links) if links else None
+        self._to_data_frame = np.exp(-1j * np.angle(rows.visibility)) / rows.sigma
+        """Turns a visibility so that the observed one is real, and divides it by σ."""
+        self._to_gains = Sparse(scipy.sparse.hstack([estimate, spread]))
+        self._to_terms = Sparse(scipy.sparse.block_array(terms))
+        """To each visibility's ln A, then its φ, each site's φ, and the priors' inputs."""
+
+    def __call__(self, visibility: Array, coordinates: Array) -> FittedGains:
+        """For the `visibility` that the gains multiply."""
+        xp, count, sites = namespace(visibility), visibility.shape[-1], self._sites
+        size, angle = polar(visibility * self._to_data_frame)
+        mismatch = self._log_power - xp.log(1 + size * size)
+        logs = self._to_gains(xp.concat((mismatch, angle, coordinates), axis=-1))
+        terms, start = self._to_terms(logs), 2 * count + sites
+        amplitude, phase = size * xp.exp(terms[..., :count]), angle + terms[..., count : 2 * count]
+        # In the data's frame the residual needs no complex exponential, which is slow.
+        parts = amplitude * xp.cos(phase) - self._snr, amplitude * xp.sin(phase)
+        own_phase, white = terms[..., 2 * count : start], terms[..., start : start + self._white]
+        log_prior = PHASE_CONCENTRATION * xp.sum(xp.cos(own_phase), axis=-1)
+        log_prior = log_prior - 0.5 * sum_of_products(white, white)
+        if self._steps:
+            changes = terms[..., start + self._white :]
+            log_prior = log_prior + self._steps(changes)
+            white = xp.concat((white, self._steps.tension(changes)), axis=-1)
+        wrapped = xp.atan2(xp.sin(own_phase), xp.cos(own_phase))
+        values = {"gain_amplitude": xp.exp(logs[..., :sites]), "gain_phase": wrapped}
+        return FittedGains(values, xp.concat(parts, axis=-1), log_prior, white)

@@ -1,0 +1,154 @@
+"""From data and options to everything that a run needs, with a reason for each default."""
+
+import uuid
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from chibi_fn import __version__
+from chibi_fn.backend import Backend, HostArray
+from chibi_fn.data.holding_out import hold_out
+from chibi_fn.data.observation import Observation
+from chibi_fn.data.visibilities import Visibilities
+from chibi_fn.errors import ChibiError
+from chibi_fn.io.run.decision import Decision
+from chibi_fn.io.run.description import Description, SamplerSettings
+from chibi_fn.io.run.observed import band_facts
+from chibi_fn.model.checks import check_declarations, check_density
+from chibi_fn.model.composition import Model
+from chibi_fn.model.piece import require_current
+from chibi_fn.model.posterior import Posterior
+from chibi_fn.planning import preparation
+from chibi_fn.planning.joining import Joined
+from chibi_fn.planning.options import ImagingOptions
+from chibi_fn.planning.recipe.centring import with_centring
+from chibi_fn.planning.recipe.data import prepare_data
+from chibi_fn.planning.recipe.grid import choose_grid
+from chibi_fn.planning.recipe.instrument import choose_instrument, gain_quantities
+from chibi_fn.planning.recipe.outer_flux import flux_terms, outer_flux, whole_sky
+from chibi_fn.planning.recipe.priors import with_priors
+from chibi_fn.planning.recipe.raster import choose_raster
+from chibi_fn.planning.sampler_choice import choose_sampler
+
+FIRST_DRAWS = 500
+"""Per chain, before convergence is first judged."""
+MAX_MAP_NUMBERS = 2**25
+"""Pixels × (maps + bands), summed over a batch of chains."""
+MAX_VISIBILITIES = 5_000_000
+MAX_GAIN_LINKS = 50_000_000
+"""Visibilities × stations."""
+
+
+class Plan(NamedTuple):
+    description: Description
+    bands: list[Observation]
+    segments: list[HostArray]
+    held_out: tuple[list[Observation], list[HostArray]]
+    """The scans to predict and their gain segments, or two empty lists."""
+
+
+# Rounding depends on the number of threads, and a plan must not.
+@threadpool_limits.wrap(1)  # type: ignore[untyped-decorator]
+def make_plan(inputs: preparation.Inputs, options: ImagingOptions) -> Plan:
+    """With the built-in model."""
+    gain_quantities(options)
+    decisions: list[Decision] = []
+    joined, chosen = preparation.read_bands(inputs, options, decisions), options.chosen()
+    options = preparation.with_dish_names(options, joined.dishes)
+    outer = outer_flux(joined.bands, options, decisions)
+    raw = preparation.select_rows(joined.bands, outer, options, decisions)
+    bands, survey = prepare_data(raw, outer.fwhm, options, decisions)
+    bands, held = hold_out(bands, options.hold_out)
+    fitted, predicted = (preparation.gain_segments(each, options) for each in (bands, held))
+    rows = Visibilities.of(bands, fitted)
+
+    raster = choose_raster(
+        bands, choose_grid(survey, options, decisions), survey, outer, options, decisions
+    )
+    instrument, likelihood = choose_instrument(rows, survey, options, decisions)
+    sky, terms = (
+        whole_sky(raster, outer, bands, decisions),
+        flux_terms(raster, outer, bands, options),
+    )
+    model = with_priors(Model(sky, instrument, [likelihood, *terms]), rows, options)
+    model = with_centring(model, survey, options, decisions)
+
+    description = _described(model, rows, joined._replace(bands=bands), options, decisions)
+    description = replace(
+        description, options={name: _plain(each) for name, each in chosen.items()}
+    )
+    return Plan(description, bands, fitted, (held, predicted))
+
+
+@threadpool_limits.wrap(1)  # type: ignore[untyped-decorator]
+def plan_with(model: Model, inputs: preparation.Inputs, options: ImagingOptions) -> Plan:
+    """With a model that the user has composed. The data are fitted as they are."""
+    require_current(model)
+    transfer = bool(model.gains and model.gains.transfer)
+    options = replace(options, gains=not model.is_calibrated, phase_transfer=transfer)
+    decisions: list[Decision] = []
+    joined = preparation.read_bands(inputs, options, decisions)
+    segments = preparation.gain_segments(joined.bands, options)
+    description = _described(
+        model, Visibilities.of(joined.bands, segments), joined, options, decisions, is_own=True
+    )
+    return Plan(description, joined.bands, segments, ([], []))
+
+
+def _described(
+    model: Model,
+    rows: Visibilities,
+    joined: Joined,
+    options: ImagingOptions,
+    decisions: list[Decision],
+    *,
+    is_own: bool = False,
+) -> Description:
+    description = Description(
+        identity=uuid.uuid4().hex,
+        model=model,
+        blocks=model.blocks(rows),
+        sampler=choose_sampler(rows, model, options),
+        draws=options.draws or FIRST_DRAWS,
+        until_converged=options.draws is None,
+        bands=[band_facts(band) for band in joined.bands],
+        options={},
+        decisions=decisions,
+        inputs=joined.files,
+        versions={"chibi_fn": __version__} | {n: version(n) for n in ("numpy", "scipy", "zarr")},
+        dates=joined.dates,
+        remarks=joined.remarks,
+        warnings=joined.warnings,
+    )
+    description.attributes()  # Refuses what cannot be stored.
+    _check_size(rows, model, description.sampler)
+    posterior = Posterior.of(model, rows, Backend(precision=description.sampler.precision))
+    check_declarations(posterior)
+    if is_own or model.own_definitions():
+        check_density(posterior)
+    return description
+
+
+def _check_size(rows: Visibilities, model: Model, sampler: SamplerSettings) -> None:
+    images = model.grid.size * rows.band_count if model.has_image else 0
+    numbers = (model.map_numbers * model.has_fields + images) * sampler.batch
+    stations = [len(np.unique(rows.ends[:, rows.band == n])) for n in range(rows.band_count)]
+    links = 0 if model.is_calibrated else int(np.bincount(rows.band) @ stations)
+    for count, limit, what, remedy in (
+        (numbers, MAX_MAP_NUMBERS, "pixels × (maps + bands) × batch", "use fewer pixels or bands"),
+        (len(rows), MAX_VISIBILITIES, "the number of visibilities", "average more"),
+        (links, MAX_GAIN_LINKS, "visibilities × stations", "average more, or fit no gains"),
+    ):
+        if count > limit:
+            raise ChibiError(f"{what} is {count:,}, over the limit of {limit:,}: {remedy}")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if isinstance(value, np.generic):
+        return value.item()
+    return value if isinstance(value, int | float | str | dict) else str(value)

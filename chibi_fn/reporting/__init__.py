@@ -1,0 +1,1 @@
+"""What users take from a run: tables, figures, the page and exports."""

@@ -1,0 +1,57 @@
+"""A run's summary in words."""
+
+import shlex
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from chibi_fn.analysis.verdict.summary import Summary
+
+
+def summary_lines(summary: "Summary") -> Iterator[str]:
+    yield f"{summary.chains} chain(s), {summary.draws} of {summary.draws_planned} draws each"
+    if summary.draws:
+        width = 3 + max(map(len, [*summary.parameters, *summary.mixing]))
+        for frequency, chi2 in zip(summary.frequencies_hz, summary.reduced_chi2, strict=True):
+            yield f"  {f'{frequency / 1e9:.5g} GHz':<{width}}reduced χ² {chi2:.3f}"
+        for name, (rhat, ess) in summary.mixing.items():
+            yield f"  {name:<{width}}R-hat {rhat:.3f}, ESS {ess:.0f}"
+        yield f"  {'divergences':<{width}}{summary.divergences}"
+        for name, levels in summary.parameters.items():
+            yield f"  {name:<{width}}{', '.join(_intervals(name, levels, summary.fixed))}"
+    yield from verdict_lines(summary)
+
+
+def verdict_lines(summary: "Summary") -> Iterator[str]:
+    if summary.converged:
+        yield "Converged."
+    else:
+        yield f"NOT CONVERGED: {'; '.join(summary.failures)}."
+        yield f"Next: {_next_step(summary)}"
+    yield from (f"WARNING: {warning}." for warning in summary.warnings)
+    yield from (f"Note: {remark.removesuffix('.')}." for remark in summary.remarks)
+
+
+def _next_step(summary: "Summary") -> str:
+    from chibi_fn.analysis.verdict.convergence import MAX_RHAT, MIN_ESS
+
+    if summary.chains == 1:
+        return "image again with --chains 4."
+    if summary.in_different_modes:
+        return (
+            "more draws are unlikely to join them. Image again with another --seed and a longer "
+            "--warmup; if they part again, the data allow both, and each needs its own summary."
+        )
+    if summary.max_rhat < MAX_RHAT and summary.min_ess > MIN_ESS:
+        return "image again with a longer --warmup, which finds a safer step."
+    if summary.path.startswith("memory://"):
+        return "sample again with more draws, or with a longer max_time."
+    more = "" if summary.draws < summary.draws_planned else f" --draws {2 * summary.draws}"
+    return f"chibi resume {shlex.quote(summary.path)}{more}"
+
+
+def _intervals(name: str, levels: dict[str, Any], fixed: list[str]) -> Iterator[str]:
+    columns = (each if isinstance(each, list) else [each] for each in levels.values())
+    for n, (low, median, high) in enumerate(zip(*columns, strict=True)):
+        is_fixed = name in fixed or f"{name}[{n}]" in fixed
+        yield f"{median:.3g}" + (" (fixed)" if is_fixed else f" ({low:.3g} to {high:.3g})")

@@ -1,1 +1,0 @@
-"""Whole jobs, with Dask, progress and checkpoints."""

@@ -1,0 +1,1 @@
+"""Synthetic skies, small problems and trial clusters that the tests and the benchmarks share."""
