@@ -81,7 +81,7 @@ _OTHERS: dict[str, Sequence[Callable[..., Any] | None]] = {
         lambda of, y, test, *_: xp.where(test, 0, of),
     ],
     "copysign": [lambda of, y, a, b: of * xp.sign(y * a), None],
-    "remainder": [lambda of, *_: of, lambda of, y, a, b: -(of * (a // b))],
+    "remainder": [lambda of, y, a, b: of, lambda of, y, a, b: -(of * (a // b))],
     "astype": [lambda of, y, x: of],
     "real": [lambda of, y, x: of],
     "imag": [lambda of, y, x: 1j * of],
