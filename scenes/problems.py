@@ -4,14 +4,22 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
-from chibi_fn.inference.problem import Problem
-from chibi_fn.model.spec import ModelSpec
 
 from chibi_fn.backend import Backend
 from chibi_fn.data.observation import Observation
 from chibi_fn.images.grid import Grid
+from chibi_fn.model.composition import Model
+from chibi_fn.model.instrument.flux_scale import FluxScale
+from chibi_fn.model.instrument.gains import StationGains
+from chibi_fn.model.likelihood import GaussianNoise
+from chibi_fn.model.likelihood.pin import Pin
+from chibi_fn.model.posterior import build_posterior
+from chibi_fn.model.sky.mean_image import GaussianMean
+from chibi_fn.model.sky.raster import Raster
+from chibi_fn.model.sky.spectrum import Polynomial
 
 GRID = Grid(7, 6, 1.0, 1.2, 0.3, -0.2)
+GAINS = StationGains()
 SEGMENTS = (("ABCD",), ("BCD",), ("AB", "CD"), ("ABCD",))
 """The connected groups in each: a station drops out, and then the array splits."""
 
@@ -41,11 +49,23 @@ def small_band(frequency, seed, sigma=0.05, knot=0.0):
     )
 
 
-def small_problem(backend=None, *, bands=None, **choices):
+def small_raster(**fields):
+    return replace(Raster(GRID, 8e9, 1.0, GaussianMean(3.0)), **fields)
+
+
+def small_model(
+    sky=None, gains=GAINS, flux_error=0.05, likelihood=Model.likelihood, priors=None, **raster
+):
+    """`raster` changes fields of the `Raster` that is the sky unless another is given."""
+    instrument = [FluxScale(flux_error), *([gains] if gains else [])]
+    return Model(sky or small_raster(**raster), instrument, likelihood, priors or {})
+
+
+def small_problem(backend=None, *, bands=None, model=None, **choices):
+    """The posterior of `model`, or else of `small_model(**choices)`. Each time is a segment."""
     bands = bands or [small_band(frequency, seed) for seed, frequency in enumerate((8e9, 12e9))]
     segments = [np.unique(band.time, return_inverse=True)[1] for band in bands]
-    spec = replace(ModelSpec(GRID, 8e9, 1.0, 3.0), **choices)
-    return Problem.of(bands, segments, spec, backend or Backend())
+    return build_posterior(bands, segments, model or small_model(**choices), backend or Backend())
 
 
 def structured_problem(**choices):
@@ -56,13 +76,13 @@ def structured_problem(**choices):
 
 MODELS = {
     "default": {},
-    "one frequency": {"order": 0, "flux_error": 0.0},
-    "no gains": {"gains": False, "flux_prior": 0.3},
-    "curved": {"order": 3, "reference_frequency": 10e9, "pixel_shape": "bspline"},
-    "fitted scale": {"spectral_scale_prior": 0.3, "spectral_offset_prior": 0.1, "flux_prior": 0.5},
-    "the paper's": {"spectral_offset_prior": 0.0, "flux_error": 0.0},
-    "pinned": {"pin": (0.4, -0.3), "centring": "pin"},
-    "wide station": {"station_gain_priors": {"C": 1.0}},
+    "one frequency": {"spectrum": Polynomial(0), "flux_error": 0.0},
+    "no gains": {"gains": None, "flux_prior": 0.3},
+    "curved": {"spectrum": Polynomial(3), "reference_frequency": 10e9, "pixel_shape": "bspline"},
+    "fitted scale": {"scale_prior": 0.3, "offset_prior": 0.1, "flux_prior": 0.5},
+    "the paper's": {"offset_prior": 0.0, "flux_error": 0.0},
+    "pinned": {"likelihood": [GaussianNoise(), Pin(0.4, -0.3)], "centring": "pin"},
+    "wide station": {"gains": StationGains(station_priors={"C": 1.0})},
 }
 
 
@@ -76,7 +96,7 @@ def blocks_of(posterior):
     return [
         *blocks.fields,
         *blocks.scalars[:, None],
-        *filter(len, np.array_split(blocks.instrument, 2)),
+        *filter(len, np.array_split(blocks.gains, 2)),
     ]
 
 
