@@ -39,7 +39,7 @@ class Imaging:
         command = (
             ["resume", out] if out.exists() else ["image", *self.files, "--out", out, *options]
         )
-        return Process("-m", "tests.workflows.hasty", *command, *where)
+        return Process("-m", "scenes.hasty", *command, *where)
 
     def progress(self, out):
         return sum(Checkpoints(Place.of(out)).iterations(self.options["chains"]))

@@ -35,7 +35,7 @@ class Process(subprocess.Popen):
             stdout=self._log,
             stderr=self._log,
             start_new_session=True,
-            cwd=Path(__file__).parents[2],
+            cwd=Path(__file__).parents[1],
             **options,
         )
 
