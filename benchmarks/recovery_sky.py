@@ -14,6 +14,7 @@ import numpy as np
 from benchmarks.recovery import Trial, empty_band, problem_of
 from chibi_fn import Grid, write_image
 from chibi_fn.images.grid import UAS
+from scenes.spectra import self_absorbed
 
 FLUX_PRIOR, FLUX_ERROR, GAIN_PRIOR = 0.3, 0.05, 0.2
 LONGEST = 0.3
@@ -109,10 +110,6 @@ def _scaled(random, images, frequencies):
     scales = [2.0 ** np.round(np.log2(each.sum())) for each in images]
     unit = [each / scale for each, scale in zip(images, scales, strict=True)]
     return zip(observed(random, unit, frequencies, sigma=0.05), scales, strict=True)
-
-
-def self_absorbed(frequency, turnover, thin):
-    return frequency**2.5 * -np.expm1(-((frequency / 1e9 / turnover) ** (thin - 2.5)))
 
 
 def black_body(frequency, temperature, emissivity):

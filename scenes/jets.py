@@ -29,6 +29,12 @@ KNOWN = {
 """Options that are right for these data, and spare each run its trial fit."""
 
 
+def empty_band(frequency):
+    """A scan of 20 s each hour, with thermal σ and no signal yet."""
+    schedule = Schedule(scan_length=20.0, scan_every=HOUR)
+    return coverage("VLBA", frequency, target="OJ287", schedule=schedule, bandwidth=16e6)
+
+
 def visibilities(knots, band):
     """`knots` are rows of east, north and FWHM in mas, and Jy."""
     east, north, width, flux = np.transpose(knots)

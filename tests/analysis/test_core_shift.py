@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.core_shift import jet, true_shifts
 from chibi_fn.analysis.cores.position import (
     NoJet,
     Registration,
@@ -17,6 +16,7 @@ from chibi_fn.analysis.maps.restoring import Beam, restore
 from chibi_fn.data.segments import segment_index
 from chibi_fn.images.grid import MAS, Grid
 from scenes.jets import observed, visibilities
+from scenes.shifted_cores import jet, true_shifts
 
 GRID = Grid(72, 36, 0.12, 0.14, -2.2, 0.1)
 BEAM = Beam(1.0, 0.8, 0.3)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from benchmarks.model_choice import runs_of
 from chibi_fn import ChibiError, check_fit, choose_model, plot_held_out, predict_held_out
 from chibi_fn.analysis.fit import replicas
 from chibi_fn.analysis.fit.checks import DRAWS
+from scenes.spectra import runs_of
 
 SHORT = {"chains": 2, "warmup": 30, "draws": 20}
 

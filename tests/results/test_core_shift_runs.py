@@ -5,10 +5,10 @@ import pytest
 from matplotlib.figure import Figure
 
 import chibi_fn
-from benchmarks.core_shift import SHIFT, run_of, true_shifts
 from chibi_fn import ChibiError, measure_core_shift, open_results
 from chibi_fn.analysis.cores.shift import with_error
 from chibi_fn.reporting import page as report
+from scenes.shifted_cores import SHIFT, run_of, true_shifts
 
 
 @pytest.fixture(scope="module")

@@ -7,11 +7,11 @@ import pytest
 from matplotlib.figure import Figure
 
 import chibi_fn
-from benchmarks.model_choice import source
 from chibi_fn import ChibiError, named_template, open_results, render, report
 from chibi_fn.analysis.maps.ring import draws_left_out, ring_of
 from chibi_fn.images.grid import MAS
 from scenes.jets import FREQUENCIES, imaged, observed
+from scenes.spectra import source
 
 NEEDS = {"plot_gains": {"station": "br"}}
 OF_RINGS = "plot_ring", "plot_ring_feature"
