@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use, so that the pure layers and `chibi --help` do not pay for Dask or astropy.
 _PUBLIC = {
@@ -25,6 +25,7 @@ _PUBLIC = {
     "LargeScale": "model.sky.large_scale",
     "MeanImage": "model.sky.mean_image",
     "GaussianMean": "model.sky.mean_image",
+    "template_mean": "planning.recipe.template",
     "Polynomial": "model.sky.spectrum",
     "named_law": "model.sky.laws",
     "FieldPrior": "model.sky.fields",

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import chibi_fn
+from chibi_fn import composed
 from chibi_fn.execution import imaging
 from chibi_fn.images.grid import MAS, UAS, Grid
 from chibi_fn.simulate import Schedule, coverage, observe
@@ -18,15 +19,16 @@ GAIN_ERRORS = {"gain_amplitude": 0.05, "gain_phase": math.inf}
 
 @pytest.fixture
 def short_sampling(monkeypatch, client):
-    make_plan, resume = imaging.make_plan, imaging.resume
+    new_run, resume = imaging.new_run, imaging.resume
 
-    def short_plan(inputs, options, *more, **named):
-        return make_plan(inputs, replace(options, **SHORT), *more, **named)
+    def short_run(planner, options, *execution):
+        return new_run(planner, replace(options, **SHORT), *execution)
 
     def short_resume(path, *, draws=None, **execution):
         return resume(path, draws=draws and SHORT["draws"] + 2, **execution)
 
-    monkeypatch.setattr(imaging, "make_plan", short_plan)
+    for module in imaging, composed:
+        monkeypatch.setattr(module, "new_run", short_run)
     monkeypatch.setattr(imaging, "resume", short_resume)
     monkeypatch.setattr(
         "chibi_fn.execution.dask.cluster.local_client", lambda *_: nullcontext(client)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,14 @@ LEAST_PIXELS = 1.5
 WIDEST_RIPPLE = 0.1
 """In fields of view."""
 _LEAST_OVERLAP = 0.01
+
+
+def template_mean(template: str, grid: Grid, **options: Any) -> TemplateMean | None:
+    """A raster's mean image, from a name such as `ring`.
+
+    `options` are `fix`, `bound`, `mean_image`, `raster` and `gains`, as `image` takes them.
+    """
+    return choose_template(grid, ImagingOptions(template=template, **options), [])
 
 
 def choose_template(
