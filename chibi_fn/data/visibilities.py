@@ -46,6 +46,7 @@ class Visibilities:
     added_noise: float = 0.0
     """The fraction of each amplitude that `sigma` adds to the noise, for an optimiser."""
     _plans: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+    _noisy_plans: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(
@@ -153,13 +154,14 @@ class Visibilities:
         return replace(first, u=0 * first.u, v=0 * first.v)
 
     def loosened(self, added_noise: float) -> "Visibilities":
-        """They share their plans, so one that depends on the noise has that in its key."""
+        """They share the plans that do not depend on the noise."""
         loose = replace(self, added_noise=added_noise)
         object.__setattr__(loose, "_plans", self._plans)
         return loose
 
-    def planned(self, key: Any, make: Callable[[], Plan]) -> Plan:
+    def planned(self, key: Any, make: Callable[[], Plan], *, uses_sigma: bool = False) -> Plan:
         """What `make` gives, made once for these rows, and outside any recording."""
-        if key not in self._plans:
-            self._plans[key] = Context().run(make)
-        return self._plans[key]  # type: ignore[no-any-return]
+        plans = self._noisy_plans if uses_sigma else self._plans
+        if key not in plans:
+            plans[key] = Context().run(make)
+        return plans[key]  # type: ignore[no-any-return]

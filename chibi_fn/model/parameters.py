@@ -81,6 +81,7 @@ class Parameters:
             )
         self.free = [entry for entry, prior in self.priors.items() if prior.scale]
         self.size = len(self.free)
+        self._place = {entry: at for at, entry in enumerate(self.free)}
 
     def coordinates_of(self, names: Collection[str]) -> HostArray:
         """Which coordinates belong to the scalars or entries of those names."""
@@ -94,7 +95,7 @@ class Parameters:
         """Scalars that share the function of their link go through it together."""
         xp, found, start, ordered = namespace(t), {}, 0, []
         for each in sorted(self.scalars, key=lambda each: each.priors[0].link.function):
-            if self.coordinates_of([each.name]).any():
+            if any(entry in self._place for entry in each.block().entries):
                 ordered.append(each)
             else:
                 fixed = np.array([prior.link.at(prior.centre) for prior in each.priors], t.dtype)
@@ -125,12 +126,12 @@ class Parameters:
 
     def _unbounded(self, t: Array, entries: Sequence[str]) -> Array:
         """h of each entry."""
-        priors = [self.priors[entry] for entry in entries]
-        rows = [p.scale * self.coordinates_of([e]) for e, p in zip(entries, priors, strict=True)]
-        embedding = np.array(rows, float).reshape(len(entries), self.size)
-        return sum_of_products(t[..., None, :], embedding) + np.array(
-            [p.centre for p in priors], float
-        )
+        embedding = np.zeros((len(entries), self.size))
+        for row, entry in zip(embedding, entries, strict=True):
+            if entry in self._place:
+                row[self._place[entry]] = self.priors[entry].scale
+        centres = np.array([self.priors[entry].centre for entry in entries], float)
+        return sum_of_products(t[..., None, :], embedding) + centres
 
 
 def _one_if_alike(numbers: list[float]) -> float | HostArray:

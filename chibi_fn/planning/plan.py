@@ -1,6 +1,7 @@
 """From data and options to everything that a run needs, with a reason for each default."""
 
 import uuid
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -19,14 +20,15 @@ from chibi_fn.io.run.description import Description, SamplerSettings
 from chibi_fn.io.run.observed import band_facts
 from chibi_fn.model.checks import check_declarations, check_density
 from chibi_fn.model.composition import Model
-from chibi_fn.model.piece import require_current
+from chibi_fn.model.piece import describe, require_current
 from chibi_fn.model.posterior import Posterior
+from chibi_fn.model.sky.raster import Raster
 from chibi_fn.planning import preparation
 from chibi_fn.planning.joining import Joined
 from chibi_fn.planning.options import ImagingOptions
 from chibi_fn.planning.recipe.centring import with_centring
 from chibi_fn.planning.recipe.data import prepare_data
-from chibi_fn.planning.recipe.grid import choose_grid
+from chibi_fn.planning.recipe.grid import choose_grid, require_flat
 from chibi_fn.planning.recipe.instrument import choose_instrument, gain_quantities
 from chibi_fn.planning.recipe.outer_flux import flux_terms, outer_flux, whole_sky
 from chibi_fn.planning.recipe.priors import with_priors
@@ -37,6 +39,8 @@ FIRST_DRAWS = 500
 """Per chain, before convergence is first judged."""
 MAX_MAP_NUMBERS = 2**25
 """Pixels × (maps + bands), summed over a batch of chains."""
+_WIDEST_FIELD = 0.5
+"""Radians. No flat field is so wide."""
 MAX_VISIBILITIES = 5_000_000
 MAX_GAIN_LINKS = 50_000_000
 """Visibilities × stations."""
@@ -87,15 +91,31 @@ def make_plan(inputs: preparation.Inputs, options: ImagingOptions) -> Plan:
 def plan_with(model: Model, inputs: preparation.Inputs, options: ImagingOptions) -> Plan:
     """With a model that the user has composed. The data are fitted as they are."""
     require_current(model)
+    describe(model, np.shape)  # Refuses what cannot be stored.
     transfer = bool(model.gains and model.gains.transfer)
     options = replace(options, gains=not model.is_calibrated, phase_transfer=transfer)
     decisions: list[Decision] = []
     joined = preparation.read_bands(inputs, options, decisions)
+    if model.has_image:
+        _check_raster(model.raster, joined.bands)
     segments = preparation.gain_segments(joined.bands, options)
     description = _described(
         model, Visibilities.of(joined.bands, segments), joined, options, decisions, is_own=True
     )
     return Plan(description, joined.bands, segments, ([], []))
+
+
+def _check_raster(raster: Raster, bands: Sequence[Observation]) -> None:
+    """A number in another unit would otherwise give a meaningless image."""
+    grid, frequencies = raster.grid, [band.band_frequency for band in bands]
+    sizes = [grid.nx * grid.dx, grid.ny * grid.dy, getattr(raster.mean, "fwhm", grid.dx)]
+    if not (min(sizes) > 0 and max(sizes) < _WIDEST_FIELD):
+        raise ChibiError(f"a raster's sizes are in radians, such as 150 * UAS, not {max(sizes):g}")
+    if not frequencies[0] / 100 < raster.reference_frequency < 100 * frequencies[-1]:
+        raise ChibiError(f"a reference frequency is in hertz, not {raster.reference_frequency:g}")
+    if not raster.flux > 0:
+        raise ChibiError("a raster's flux must be positive")
+    require_flat(bands, grid, "the field")
 
 
 def _described(
@@ -123,7 +143,6 @@ def _described(
         remarks=joined.remarks,
         warnings=joined.warnings,
     )
-    description.attributes()  # Refuses what cannot be stored.
     _check_size(rows, model, description.sampler)
     posterior = Posterior.of(model, rows, Backend(precision=description.sampler.precision))
     check_declarations(posterior)

@@ -51,7 +51,7 @@ class StationGains(Instrument):
         return np.array([self.station_priors.get(name, self.prior) for name in stations])
 
     def coordinates(self, rows: Visibilities) -> "GainCoordinates":
-        return rows.planned((self, rows.added_noise), lambda: GainCoordinates(self, rows))
+        return rows.planned(self, lambda: GainCoordinates(self, rows), uses_sigma=True)
 
 
 class FittedGains(NamedTuple):

@@ -33,7 +33,7 @@ class Closures(Likelihood):
         return rows.planned(ClosureSet, lambda: closure_set(rows))
 
     def residual(self, values: Values, rows: Visibilities, predicted: Prediction) -> Array:
-        plan = rows.planned((self, rows.added_noise), lambda: _Shares(rows, self.layout(rows)))
+        plan = rows.planned(self, lambda: _Shares(rows, self.layout(rows)), uses_sigma=True)
         return plan(predicted.visibility)
 
 

@@ -95,9 +95,8 @@ class Raster(Sky):
         return {"intensity": self.as_maps(image), **spectral}
 
     def __call__(self, values: Values, rows: Visibilities) -> Array:
-        planes, plane = np.unique(rows.plane, return_inverse=True)
-        images = self.images(values, rows.plane_frequencies[planes])
-        return image_visibilities(images, plane, self.grid, self.pixel_shape, rows)
+        images = self.images(values, rows.plane_frequencies[np.bincount(rows.plane).nonzero()])
+        return image_visibilities(images, self.grid, self.pixel_shape, rows)
 
     def images(self, values: Values, frequencies: HostArray) -> list[Array]:
         """Each pixel's flux `[..., y, x]` at each frequency."""

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
 from chibi_fn.backend import Array, Backend, HostArray, backend_of, linear, namespace
+from chibi_fn.data.bands import rows_by_label
 from chibi_fn.data.visibilities import Visibilities
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import Grid
@@ -45,24 +47,23 @@ class Transform:
 
 
 def image_visibilities(
-    images: Sequence[Array], which: HostArray, grid: Grid, pixel_shape: str, rows: Visibilities
+    images: Sequence[Array], grid: Grid, pixel_shape: str, rows: Visibilities
 ) -> Array:
-    """`[..., rows]`, where each row sees the image `[..., y, x]` that `which` numbers."""
-    xp, on_host = namespace(images[0]), Backend(precision=backend_of(images[0]).precision)
-    groups = [np.flatnonzero(which == number) for number in range(len(images))]
+    """`[..., rows]`, from an image `[..., y, x]` for each plane that has rows, in order."""
+    xp, on = namespace(images[0]), Backend(precision=backend_of(images[0]).precision)
+    if not rows.baseline_length.any():
+        fluxes = xp.stack([xp.sum(each, axis=(-2, -1)) for each in images], axis=-1)
+        return xp.take(fluxes, np.unique(rows.plane, return_inverse=True)[1], axis=-1)
 
-    def seen(image: Array, own: HostArray) -> Array:
-        if not rows.baseline_length[own].any():
-            return xp.sum(image, axis=(-2, -1))[..., None] * np.ones(len(own), on_host.precision)
-        u, v, key = rows.u[own], rows.v[own], (grid, pixel_shape, image.dtype, own.tobytes())
-        plan = rows.planned(
-            key, lambda: plan_transform(grid, u, v, backend=on_host, pixel_shape=pixel_shape)
-        )
-        return plan.forward(image)
+    def plan() -> list[Transform]:
+        how = partial(plan_transform, grid, backend=on, pixel_shape=pixel_shape)
+        return [how(rows.u[own], rows.v[own]) for own in rows_by_label(rows.plane)]
 
-    joined = xp.concat(list(map(seen, images, groups)), axis=-1)
-    is_in_order = (np.diff(which) >= 0).all()
-    return joined if is_in_order else xp.take(joined, np.argsort(np.concatenate(groups)), axis=-1)
+    transforms = rows.planned((grid, pixel_shape, on.precision), plan)
+    joined = xp.concat(list(map(Transform.forward, transforms, images)), axis=-1)
+    if (np.diff(rows.plane) >= 0).all():
+        return joined
+    return xp.take(joined, np.argsort(np.argsort(rows.plane, kind="stable")), axis=-1)
 
 
 def plan_transform(

@@ -35,7 +35,7 @@ def choose_grid(survey: Survey, options: ImagingOptions, decisions: list[Decisio
     positive(min(fov), "fov")
     middle = centre or (0.0, 0.0)
     # Before any trial, which a hopeless field would only slow.
-    _require_flat(survey.bands, Grid(2, 2, *fov, *middle), "the field")
+    require_flat(survey.bands, Grid(2, 2, *fov, *middle), "the field")
     if shape is not None:
         return Grid(shape[0], shape[1], fov[0] / shape[0], fov[1] / shape[1], *middle)
     _counts(fov, survey.beam / 2)
@@ -65,7 +65,7 @@ def _fitted_grid(
         pixel, counts = max(side / n for side, n in zip(box.sides, shape, strict=True)), shape
     middle = centre or _with_pixel_on(survey.source, box.middle, counts, pixel)
     grid = Grid(counts[0], counts[1], pixel, pixel, middle[0], middle[1])
-    _require_flat(survey.bands, grid, "the emission")
+    require_flat(survey.bands, grid, "the emission")
     reason = f"it holds the emission that a trial fit needs, with {MARGIN} beams to spare"
     decisions.append(Decision("fov", [pixel * n for n in counts], reason, "angles"))
     if centre is None:
@@ -114,7 +114,7 @@ def _with_pixel_on(
     return [float(each) for each in point + pixel * steps]
 
 
-def _require_flat(bands: Sequence[Observation], grid: Grid, what: str) -> None:
+def require_flat(bands: Sequence[Observation], grid: Grid, what: str) -> None:
     squared = np.abs(grid.x).max() ** 2 + np.abs(grid.y).max() ** 2
     depths = [np.quantile(np.abs(band.w), 0.9) for band in bands if band.w is not None]
     if math.pi * squared * max(depths, default=0) > _MOST_CURVATURE:
