@@ -1,4 +1,4 @@
-"""Records: tuples, named tuples and dicts of arrays, nested to any depth."""
+"""Records: lists, tuples, named tuples and dicts of arrays, nested to any depth."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -12,9 +12,9 @@ def map_arrays(function: Callable[..., Any], record: Record, *others: Record) ->
     Anything that is not an array, such as a number or a name, is kept from `record`.
     """
     mapped: Any = record
-    if isinstance(record, tuple):
+    if isinstance(record, tuple | list):
         items = [map_arrays(function, *group) for group in zip(record, *others, strict=True)]
-        mapped = type(record)(*items) if hasattr(record, "_fields") else tuple(items)
+        mapped = type(record)(*items) if hasattr(record, "_fields") else type(record)(items)
     elif isinstance(record, dict):
         records: Any = (record, *others)
         mapped = {key: map_arrays(function, *(each[key] for each in records)) for key in record}

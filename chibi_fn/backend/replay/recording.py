@@ -119,7 +119,7 @@ class Replay:
 
 def _flatten(record: Any, arrays: list[Array]) -> Any:
     """Add to `arrays` in the order of `map_arrays`, and describe everything but their values."""
-    if isinstance(record, tuple):
+    if isinstance(record, tuple | list):
         return type(record), *[_flatten(each, arrays) for each in record]
     if isinstance(record, dict):
         return tuple(record), _flatten(tuple(record.values()), arrays)
