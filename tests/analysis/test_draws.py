@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from chibi_fn.model.spec import ModelSpec
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -8,16 +7,19 @@ from chibi_fn.analysis.maps.moments import Moments
 from chibi_fn.analysis.sky_draws import SkyDraws
 from chibi_fn.analysis.verdict.convergence import Mixing, failures, mixing
 from chibi_fn.images.grid import Grid
+from chibi_fn.model.sky.mean_image import GaussianMean
+from chibi_fn.model.sky.raster import Raster
 
 GRID, BEAM = Grid(47, 33, 1.0, 1.2, 5.0, -3.0), 4.0
 offsets = st.floats(-5, 5)
 
 
-def blob(east=0.0, north=0.0, **model):
+def blob(east=0.0, north=0.0, **raster):
     """Its spectral index is zero at its middle, and grows by 0.1 per unit to the east."""
     x, y = GRID.x - 5 - east, GRID.y[:, None] + 3 - north
     image = np.exp(-(x**2 + y**2) / 8)
-    return SkyDraws(image[None], (0.1 * x + 0 * y)[None, None], ModelSpec(GRID, 8e9, 1, 1, **model))
+    values = {"intensity": image[None], "alpha": (0.1 * x + 0 * y)[None, None]}
+    return SkyDraws(values, Raster(GRID, 8e9, 1, GaussianMean(1), **raster))
 
 
 @given(offsets, offsets)

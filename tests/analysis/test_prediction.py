@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 from chibi_fn import Observation
 from chibi_fn.analysis.fit import tallies as checks
-from chibi_fn.analysis.fit.prediction import predict_scans, predicted, total_with_error
+from chibi_fn.analysis.fit.prediction import predict_scans, score_of, total_with_error
 from chibi_fn.model.instrument.free_gains import FreeGains, without_gains
 
 TRIANGLE = np.array([[0, 0, 1], [1, 2, 2]])
@@ -43,7 +43,7 @@ def test_gains_are_integrated_as_by_brute_force(strength, tolerance):
     gains = np.exp(prior * random.normal(size=shape) + 1j * random.uniform(-np.pi, np.pi, shape))
     misfit = data - model * gains[:, TRIANGLE[0]] * gains[:, TRIANGLE[1]].conj()
     exact = logsumexp(-np.sum(np.abs(misfit) ** 2, 1) / 2) - np.log(shape[0] * (2 * np.pi) ** 3)
-    found = predicted(FreeGains(data, TRIANGLE, prior).integrated(model[None]))
+    found = score_of(FreeGains(data, TRIANGLE, prior).integrated(model[None]))
     assert found.log_density == pytest.approx(exact, abs=tolerance)
     assert found.degrees == 4
 
@@ -57,7 +57,7 @@ def test_an_uncertain_sky_gives_the_gaussian_answer_where_averaging_draws_cannot
     exact = stats.multivariate_normal(cov=np.eye(60) + real.T @ real).logpdf(
         [*data.real, *data.imag]
     )
-    assert predicted(draws).log_density == pytest.approx(exact, abs=0.7)
+    assert score_of(draws).log_density == pytest.approx(exact, abs=0.7)
     averaged = logsumexp(draws.volume - np.sum(draws.residual**2, axis=1) / 2) - np.log(2000)
     assert averaged < exact - 100
 

@@ -70,8 +70,7 @@ def rewritten(sampled, tmp_path_factory):
 
 def station_uv(run):
     """Of each gain: its baseline to the first station of its segment."""
-    bands, segments = run.observed
-    sites = gain_sites(bands, segments)
+    bands, sites = run.observed[0], gain_sites(run.rows)
     baselines = np.concatenate([np.column_stack([band.u, band.v]) for band in bands])
     uv = np.zeros((len(sites.gain_set), 2))
     from_first = sites.station[sites.of_row[0]] == bands[0].stations[0]
