@@ -21,8 +21,8 @@ def study(experiment):
     fwhms = np.arange(5, 26, 5 if experiment.quick else 2.5)
     images = np.stack([crescent(150, fwhm) for fwhm in fwhms])
     tables = {
-        "VIDA": experiment.measure(chibi.fit_images, images, GRID, template="slashed-ring"),
-        "REx": experiment.measure(chibi.rex_images, images, GRID),
+        "VIDA": experiment.measure("VIDA", chibi.fit_images, images, GRID, template="slashed-ring"),
+        "REx": experiment.measure("REx", chibi.rex_images, images, GRID),
     }
     figure, ((axes,),) = panels(1, 1)
     axes.plot(fwhms, predicted(fwhms), color="grey", label="Eq. 11")

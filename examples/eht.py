@@ -4,17 +4,15 @@ Fringes must be found within 10 s, which leaves few baselines at 345 GHz.
 """
 
 from chibi_fn.simulate import Schedule
-from examples.common import ring_and_jet
 from examples.common.experiment import main
+from examples.common.ring_and_jet import study_without_gains
 
 
 def study(experiment):
-    truths = [ring_and_jet.sky(each) for each in (230e9, 345e9)]
     schedule = Schedule(scan_every=2400.0)
-    bands = [ring_and_jet.observed("EHT", each, schedule, coherence=10.0) for each in truths]
-    views = ring_and_jet.image(experiment, bands, truths, pixel=5.5, beam=20, gains=False)
-    ring_and_jet.claim_joint_better(experiment, views, 1, "ring")
-    return ring_and_jet.conclude(experiment, views)
+    return study_without_gains(
+        experiment, "EHT", (230e9, 345e9), schedule, pixel=5.5, helped=(1, "ring"), coherence=10.0
+    )
 
 
 if __name__ == "__main__":

@@ -30,8 +30,8 @@ def study(experiment):
     random = np.random.default_rng(0)
     images = np.stack([rippled_ring(each, random) for each in np.repeat(true, count)])
     vida, rex = (
-        experiment.measure(method, images, GRID)["ellipticity"].reshape(-1, count).mean(axis=1)
-        for method in (chibi.fit_images, chibi.rex_images)
+        np.nanmean(experiment.measure(*way, images, GRID)["ellipticity"].reshape(-1, count), axis=1)
+        for way in (("VIDA", chibi.fit_images), ("REx", chibi.rex_images))
     )
     predicted = ellipticity_from_dispersion(dispersion_from_ellipticity(true, NOISE))
     miss, error = np.abs(rex - predicted).max(), np.abs(vida - true).max()

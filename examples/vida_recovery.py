@@ -88,9 +88,13 @@ def recover(experiment, name, image, template):
     results = experiment.image(name.strip("°"), observed(experiment, image), **options)
     grid, draws = results.run.grid, some_draws(results, 4 if experiment.quick else 40)
     images = np.concatenate([regrid(image[None], GRID, grid), draws])
-    tables = {"VIDA": experiment.measure(chibi.fit_images, images, grid, template=template)}
+    tables = {
+        "VIDA": experiment.measure(
+            f"{name}, VIDA", chibi.fit_images, images, grid, template=template
+        )
+    }
     if template == "ring":
-        tables["REx"] = experiment.measure(chibi.rex_images, images, grid)
+        tables["REx"] = experiment.measure(f"{name}, REx", chibi.rex_images, images, grid)
     for method, table in tables.items():
         truth = {column: values[:1] for column, values in table.items()}
         tables[method] = {column: values[1:] for column, values in table.items()}

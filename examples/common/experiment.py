@@ -13,6 +13,7 @@ import numpy as np
 import chibi_fn as chibi
 from chibi_fn.backend import BACKENDS
 from chibi_fn.images.text import angle_text
+from chibi_fn.vida.features import OK, left_out, left_out_text
 
 QUICK = {"chains": 1, "warmup": 24, "draws": 8}
 SAMPLING = "chains", "batch", "warmup", "draws"
@@ -43,6 +44,8 @@ class Experiment:
     """`max_time`, `scheduler`, `workers` and `progress`."""
     runs: dict[str, dict[str, Any]] = field(default_factory=dict)
     claims: dict[str, Claim] = field(default_factory=dict)
+    left_out: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each measurement, how many of its images had each status but `ok`."""
 
     def files(self, pattern):
         """Real files, from the folder that docs/validation.md describes."""
@@ -62,13 +65,17 @@ class Experiment:
         self.runs[label] = _facts(results)
         return results
 
-    def measure(self, method, images, grid, **options):
-        """Columns of `fit_images` or `rex_images`, with NaN where `images[n, y, x]` failed."""
+    def measure(self, label, method, images, grid, **options):
+        """Columns of `fit_images` or `rex_images`, with NaN where the status is not `ok`."""
         execution = {name: value for name, value in self.execution.items() if name != "max_time"}
         with tempfile.TemporaryDirectory(dir=self.store) as folder:
             chibi.write_stack(stack := Path(folder) / "images.zarr", images, grid)
             table = method(stack, backend=self.backend, **options, **execution).table
-        return {name: column.values for name, column in table.items()}
+        statuses = table["status"].values
+        if counts := left_out(statuses):
+            self.left_out[label] = counts
+        numbers = table.drop_vars("status").items()
+        return {name: np.where(statuses == OK, column.values, np.nan) for name, column in numbers}
 
     def claim(self, key, text, holds, **figures):
         holds = None if holds is None else bool(holds)
@@ -97,6 +104,8 @@ class Experiment:
                 f"R-hat {run['max_rhat'] or np.nan:.2f}, ESS {run['min_ess'] or np.nan:.0f}; "
                 f"{'converged' if run['converged'] else 'NOT CONVERGED'}"
             )
+        for label, counts in self.left_out.items():
+            yield f"{label}: {left_out_text(counts)}"
         for text, holds, figures in self.claims.values():
             yield f"\n{VERDICTS[holds]}: {text}"
             yield from (f"    {name} = {value:.4g}" for name, value in figures.items())
@@ -107,6 +116,7 @@ class Experiment:
         """Write NAME.json and NAME.png."""
         claims = {key: claim._asdict() for key, claim in self.claims.items()}
         record = {"quick": self.quick, "backend": self.backend, "runs": self.runs, "claims": claims}
+        record["left_out"] = self.left_out
         (folder / f"{self.name}.json").write_text(json.dumps(record, indent=1) + "\n")
         if not self.converged:
             figure.suptitle("NOT CONVERGED", color="firebrick")

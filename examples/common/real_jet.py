@@ -5,7 +5,6 @@ import numpy as np
 from chibi_fn import read_uvfits
 from chibi_fn.analysis.comparison import SAME_IMAGE, nxcorr
 from chibi_fn.images.text import angle_text
-from chibi_fn.model.posterior import beam as resolution
 from examples.common.pictures import views_picture
 from examples.common.views import joint_views, separate_views
 
@@ -17,7 +16,7 @@ def compare(experiment, pattern, options, **of_joint):
     """The `Views` of both ways, through the lowest band's beam, with masks of core and jet."""
     files = sorted(experiment.files(pattern), key=lambda path: read_uvfits(path)[0].band_frequency)
     joint = experiment.image("joint", files, **options, **of_joint)
-    beam = resolution(joint.run.observed[0][:1])
+    beam = 1 / joint.run.observed[0][0].baseline_length.max()
     views = {"Joint": joint_views(joint, beam)}
     if experiment.separate:
         # Alone, the highest band would get too small a field to show the jet's α.

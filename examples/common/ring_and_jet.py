@@ -73,13 +73,17 @@ def regions(views):
     return ring, views["Truth"].over(JET) & ~ring
 
 
-def claim_joint_better(experiment, views, band, region):
-    """Of one band's image and of α, on the `region` that is `ring` or `jet`."""
+def study_without_gains(experiment, array, frequencies, schedule, *, pixel, helped, coherence=None):
+    """`helped` is the band that should gain from the other, and the region: `ring` or `jet`."""
+    truths, (band, region) = [sky(each) for each in frequencies], helped
+    bands = [observed(array, each, schedule, coherence=coherence) for each in truths]
+    views = image(experiment, bands, truths, pixel=pixel, beam=20, gains=False)
     where, gigahertz = regions(views)[region == "jet"], views["Truth"].frequencies[band] / 1e9
     text = f"Joint imaging gives the {region} at {gigahertz:g} GHz better than that band alone"
     known_sky.claim_better_image(experiment, "image", text, views, band, where)
     text = f"It gives the {region}'s α better"
     known_sky.claim_better_alpha(experiment, "alpha", text, views, where)
+    return conclude(experiment, views)
 
 
 def conclude(experiment, views):

@@ -71,7 +71,7 @@ def true_views(low, high, joint, beam):
 
 def placed(image, anchor, results):
     """`image` laid on `anchor`, if gains have left the position in `results` free."""
-    if not results.run.model.gains:
+    if results.run.model.is_calibrated:
         return image
     (east, north), grid = alignment_offset(image, anchor), image.grid
     return replace(image, grid=replace(grid, x0=grid.x0 + east, y0=grid.y0 + north))
