@@ -10,13 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from chibi_fn.model.instrument_choice import build_instrument
 
 import chibi_fn
-from chibi_fn.backend import Backend
+from chibi_fn.analysis.draws import precisely
+from chibi_fn.data.visibilities import Visibilities
 from chibi_fn.images.catalogue import named_template
+from chibi_fn.model.likelihood import Prediction, misfit
 from chibi_fn.vida.divergences import named_divergence
-from chibi_fn.vida.features import TemplateFit
+from chibi_fn.vida.features import OK, TemplateFit, left_out, left_out_text
 from scenes.cases import CASES, files_of
 
 RUNS = {
@@ -30,25 +31,28 @@ DRAWS = 64
 
 
 def ring(results):
+    """Each feature over the draws whose status is `ok`, and the status of every draw."""
     fit = TemplateFit(named_template("ring"), named_divergence("bhattacharyya"))
     images = [results.run.intensity(chain, n, n + 1) for chain, n in results.spread_out(DRAWS)]
-    _, values = fit(np.concatenate(images, dtype=float), results.run.grid)
+    statuses, values = fit(np.concatenate(images, dtype=float), results.run.grid)
+    if not len(values := values[np.array(statuses) == OK]):
+        return ["no ring"] * len(FEATURES), statuses
     found = dict(zip((column.name for column in fit.columns), values.T % 360, strict=True))
-    return [f"{found[name].mean():.1f} ± {found[name].std():.1f}" for name in FEATURES]
+    return [f"{found[name].mean():.1f} ± {found[name].std():.1f}" for name in FEATURES], statuses
 
 
 def change_with_names(run):
     """The most that a draw's log likelihood changes when stations swap names, and so order."""
-    (bands, segments), values = run.observed, []
-    sky, random = run.sky(0, -10), np.random.default_rng(0)
+    (bands, segments), densities = run.observed, []
+    values, random = precisely(run.values(0, -10)), np.random.default_rng(0)
     for _ in range(10):
         own = [
             replace(b, stations=tuple(random.permutation(b.stations))).canonical() for b in bands
         ]
-        model = np.hstack([sky.visibilities(b.band_frequency, b.u, b.v) for b in own])
-        closures = build_instrument(own, segments, run.model, Backend())
-        values.append(closures(model, model[:, :0]).log_density)
-    return np.ptp(values, axis=0).max()
+        seen = run.model.predict(values, rows := Visibilities.of(own, segments))
+        predicted = Prediction(run.model.sky, seen, misfit(rows, seen))
+        densities.append(run.model.closures(values, rows, predicted))
+    return np.ptp(densities, axis=0).max()
 
 
 def main():
@@ -66,12 +70,14 @@ def main():
             chibi_fn.image(files_of("ring48", given.data), out, progress=False, **options)
         results = chibi_fn.open_results(out)
         summary, is_closures = results.summary, results.run.model.closures
+        features, statuses = ring(results)
         cells = (
             *(name, summary.converged, f"{summary.chains} × {summary.draws}"),
-            *(f"{np.mean(summary.reduced_chi2):.2f}", *ring(results)),
+            *(f"{np.mean(summary.reduced_chi2):.2f}", *features),
             f"{change_with_names(results.run):.0e}" if is_closures else "",
         )
-        print("| " + " | ".join(map(str, cells)) + " |", *summary.warnings, sep="\n", flush=True)
+        notes = filter(None, (left_out_text(left_out(statuses)), *summary.warnings))
+        print("| " + " | ".join(map(str, cells)) + " |", *notes, sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import chibi_fn
+from chibi_fn.execution.imaging import MAX_TIME
 from chibi_fn.reporting.verdict import verdict_lines
 
 SETS = {
@@ -42,7 +43,7 @@ def main():
     parser.add_argument("sets", nargs="*", help=f"of {', '.join(SETS)}; all by default")
     parser.add_argument("--backend", default="numpy")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--max-time", default="1h")
+    parser.add_argument("--max-time", default=MAX_TIME)
     parser.add_argument("--keep", help="a folder in which to keep the runs")
     given = parser.parse_args()
     if unknown := set(given.sets) - set(SETS):

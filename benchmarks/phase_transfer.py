@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.recovery import Trial, problem_of, sampled
+from benchmarks.recovery import Trial, posterior_of, sampled
 from benchmarks.recovery_gains import AS_SIMULATED, band_images, moments, observed
 from chibi_fn import Grid
 from chibi_fn.images.grid import UAS
@@ -36,14 +36,14 @@ def trial(given, seed, *, transfer):
         images, GRID, seed, longest=1 / BEAM, drift=np.radians(given.drift), array=array
     )
     shared = {"phase_transfer": True, "phase_drift": f"{given.drift}deg"} if transfer else {}
-    problem = problem_of(bands, **SKY | AS_SIMULATED | shared)
-    return Trial(problem, {"east": OFFSET / UAS, "north": 0.0}, offsets)
+    posterior = posterior_of(bands, **SKY | AS_SIMULATED | shared)
+    return Trial(posterior, {"east": OFFSET / UAS, "north": 0.0}, offsets)
 
 
 def report(name, make, seeds):
     started, trials = time.process_time(), [make(seed) for seed in range(seeds)]
     found = [
-        each.measure(*sampled(each.problem, n, warmup=60, draws=60))
+        each.measure(*sampled(each.posterior, n, warmup=60, draws=60))
         for n, each in enumerate(trials)
     ]
     print(f"{name}: {seeds} seeds, {time.process_time() - started:.0f} CPU s")

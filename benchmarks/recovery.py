@@ -14,13 +14,11 @@ import time
 import timeit
 from collections.abc import Callable
 from functools import partial
-from itertools import combinations
+from itertools import combinations, islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from chibi_fn.inference.problem import Problem
-from chibi_fn.inference.quantities import quantities
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
@@ -28,7 +26,8 @@ from chibi_fn import ImagingOptions, Observation
 from chibi_fn.analysis.verdict.convergence import mixing
 from chibi_fn.backend import accelerate, get_backend
 from chibi_fn.inference.chain import Chains
-from chibi_fn.inference.transition import Kernel
+from chibi_fn.inference.transition import Transition
+from chibi_fn.model.posterior import Posterior, build_posterior
 from chibi_fn.planning.plan import make_plan
 
 CHAINS, MAX_RHAT = 4, 1.1
@@ -37,19 +36,19 @@ FALSE_ALARM = 0.01
 
 
 class Trial(NamedTuple):
-    problem: Problem
+    posterior: Posterior
     truth: dict[str, float]
     """Drawn from the prior, if the error bars are to be exact."""
     measure: Callable = dict
     """From the arrays `[chains, draws, ...]` that a run stores, by name, to those of `truth`."""
 
 
-def problem_of(bands, **options):
+def posterior_of(bands, **options):
     """As `image` would plan it."""
     plan = make_plan(bands, ImagingOptions(**options))
     sampler = plan.description.sampler
     backend = get_backend(sampler.backend, sampler.precision)
-    return Problem.of(plan.bands, plan.segments, plan.description.model, backend)
+    return build_posterior(plan.bands, plan.segments, plan.description.model, backend)
 
 
 def empty_band(frequency, longest, *, stations=6, scans=4, sigma=0.01):
@@ -64,18 +63,18 @@ def empty_band(frequency, longest, *, stations=6, scans=4, sigma=0.01):
     return Observation(*rows, first, second, stations=tuple(f"S{n}" for n in range(stations)))
 
 
-def sampled(problem, seed, *, warmup, draws, doublings=0):
+def sampled(posterior, seed, *, warmup, draws, doublings=0):
     """What a run would store, `[chains, draws, ...]`, by the last part of each path.
 
     It yields that at `draws`, and again after each doubling.
     """
-    chains = Chains(problem, Kernel(problem), range(CHAINS), seed, warmup)
-    state, kept = chains.initial_state(), []
-    measure = accelerate(partial(quantities, problem.posterior), state.position)
+    drawn, kept = Chains(Transition(posterior), range(CHAINS), seed, warmup).draws(), []
+    measure = accelerate(
+        posterior.stored, posterior.backend.asarray(np.zeros((CHAINS, posterior.size)))
+    )
     for doubling in range(1 + doublings):
-        while len(kept) < draws << doubling:
-            state, report = chains.step(state)
-            kept += [] if report is None else [measure(state.position) | report._asdict()]
+        further = islice(drawn, (draws << doubling) - len(kept))
+        kept += [measure(state.position) | report._asdict() for state, report in further]
         yield {k.rpartition("/")[2]: np.stack([each[k] for each in kept], axis=1) for k in kept[0]}
 
 
@@ -88,7 +87,7 @@ def score(draws, truth):
 def scored(case, seed, **lengths):
     """Each quantity's `score` once the chains agree on all, the divergent share, and the draws."""
     trial = case(np.random.default_rng(seed))
-    for stored in sampled(trial.problem, seed, **lengths):
+    for stored in sampled(trial.posterior, seed, **lengths):
         found = trial.measure(stored)
         scores = {n: score(np.asarray(found[n], float), true) for n, true in trial.truth.items()}
         if all(rhat < MAX_RHAT for *_, rhat in scores.values()):
@@ -123,10 +122,10 @@ def recovers(name, case, seeds, **lengths):
 def gradient_with(options):
     """For two chains, 48² pixels and three bands of 224 visibilities, unless `options` differ."""
     bands = [empty_band(f, f / 30, stations=8, scans=8) for f in (200e9, 230e9, 260e9)]
-    problem = problem_of(bands, **{"fov": "150uas", "pixels": 48, "noise": 0.02} | options)
-    white = np.random.default_rng(0).normal(size=(2, problem.posterior.size))
-    position = problem.backend.asarray(0.1 * white)
-    return partial(accelerate(problem.posterior, position), position)
+    posterior = posterior_of(bands, **{"fov": "150uas", "pixels": 48, "noise": 0.02} | options)
+    white = np.random.default_rng(0).normal(size=(2, posterior.size))
+    position = posterior.backend.asarray(0.1 * white)
+    return partial(accelerate(posterior, position), position)
 
 
 def print_costs(pieces, rounds=30, repeats=15):

@@ -6,12 +6,12 @@ Each sky is drawn from the prior, and its gains from `chibi_fn.simulate`.
 import math
 
 import numpy as np
-from chibi_fn.model.spec import ModelSpec
 
 from benchmarks import prior_simulation as prior
-from benchmarks.recovery import Trial, empty_band, problem_of
+from benchmarks.recovery import Trial, empty_band, posterior_of
 from chibi_fn import Grid
 from chibi_fn.images.grid import UAS
+from chibi_fn.model.instrument.phase_transfer import PhaseTransfer
 from chibi_fn.simulate import observe, random_gains, shared_phases
 
 FREQUENCIES = 86e9, 230e9
@@ -36,7 +36,7 @@ AS_SIMULATED = {
 def observed(images, grid, seed, *, longest, drift=None, array=(), **gains):
     """`longest` is the baseline in wavelengths at the higher band. A `drift` shares the delays."""
     bands = [empty_band(f, longest * f / FREQUENCIES[1], **dict(array)) for f in FREQUENCIES]
-    shared, steps = drift is not None, {"delay_step": ModelSpec.delay_step, "drift": drift}
+    shared, steps = drift is not None, {"delay_step": PhaseTransfer.delay_step, "drift": drift}
     phases = shared_phases(bands, seed, **steps) if shared else [None, None]
     gains = {"gain_amplitude": prior.GAIN_PRIOR, "gain_phase": 0 if shared else math.inf} | gains
     return [
@@ -79,7 +79,8 @@ def trial(random, options, **how):
     draw, seed = prior.prior_draw(random), int(random.integers(2**31))
     bands = observed(band_images(draw), GRID, seed, longest=prior.LONGEST / PIXEL, **how)
     return (
-        Trial(problem_of(bands, **SKY | AS_SIMULATED | options), features(draw), features),
+        Trial(posterior_of(bands, **SKY | AS_SIMULATED | options), features(draw), features),
+        bands,
         draw,
         seed,
     )
@@ -93,15 +94,15 @@ def closures(random):
 
 def phase_transfer(random):
     array = {"stations": 5, "scans": 8, "sigma": 0.02}
-    return trial(random, {"phase_transfer": True}, drift=ModelSpec.phase_drift, array=array)[0]
+    return trial(random, {"phase_transfer": True}, drift=PhaseTransfer.phase_drift, array=array)[0]
 
 
 def correlated_amplitudes(random):
     array, options = {"stations": 5, "scans": 8, "sigma": 0.02}, {"gain_timescale": f"{TIMESCALE}s"}
-    found, draw, seed = trial(random, options, gain_timescale=TIMESCALE, array=array)
+    found, bands, draw, seed = trial(random, options, gain_timescale=TIMESCALE, array=array)
     gains = [
         random_gains(band, seed, amplitude=prior.GAIN_PRIOR, phase=0, timescale=TIMESCALE)
-        for band in found.problem.bands
+        for band in bands
     ]
 
     def with_gains(draw):
@@ -114,7 +115,7 @@ def correlated_amplitudes(random):
         }
 
     truth = with_gains(draw | {"gain_amplitude": np.abs(gains).ravel()})
-    return Trial(found.problem, truth, with_gains)
+    return Trial(found.posterior, truth, with_gains)
 
 
 CASES = {

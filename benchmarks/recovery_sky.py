@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.recovery import Trial, empty_band, problem_of
+from benchmarks.recovery import Trial, empty_band, posterior_of
 from chibi_fn import Grid, write_image
 from chibi_fn.images.grid import UAS
 from scenes.spectra import self_absorbed
@@ -67,14 +67,14 @@ def observed(random, images, frequencies, *, gains=False, sigma=0.02, band=empty
     return bands
 
 
-def problem(bands, side, **options):
+def planned(bands, side, **options):
     usual = {"fov": f"{side}uas", "pixels": side, "flux": 1.0, "flux_prior": FLUX_PRIOR}
     usual |= {"noise": 0.0, "noise_scale": 1.0, "average": "none", "uv_min": "0lambda"}
     usual |= {"centring": "centroid"}
     usual |= {"gains": False, "gain_prior": {"*": GAIN_PRIOR}, "flux_error": FLUX_ERROR}
     if not {"template", "mean_image"} & set(options):
         usual["mean_fwhm"] = f"{side / 2}uas"
-    return problem_of(bands, **usual | options)
+    return posterior_of(bands, **usual | options)
 
 
 def bright_mean(image, values):
@@ -103,7 +103,7 @@ def with_law(law, frequencies, priors, spectrum, random, side=6):
         replace(each, visibility=each.visibility * scale, sigma=each.sigma * scale)
         for each, scale in _scaled(random, images, frequencies)
     ]
-    return Trial(problem(bands, side, law=law), measure(maps | {"intensity": image}), measure)
+    return Trial(planned(bands, side, law=law), measure(maps | {"intensity": image}), measure)
 
 
 def _scaled(random, images, frequencies):
@@ -138,7 +138,7 @@ def with_total_flux(random, *, measured=True, side=6):
         return {"flux": draw["flux"], "alpha_offset": draw["alpha_offset"][..., 0]}
 
     truth = {"flux": image.sum(), "alpha_offset": offset}
-    return Trial(problem(bands, side, **options), truth, measure)
+    return Trial(planned(bands, side, **options), truth, measure)
 
 
 RING = {"diameter": (6, 10), "width": (2, 4), "slash": (0.3, 0.9)}
@@ -167,7 +167,7 @@ def ring_alone(random, side=12):
     image = shape / shape.sum() * np.exp(random.normal(0, FLUX_PRIOR))
     bands = observed(random, [image], [230e9], gains=True, sigma=0.01)
     return Trial(
-        problem(bands, side, raster=False, **options), truth | {"flux": image.sum()}, measure
+        planned(bands, side, raster=False, **options), truth | {"flux": image.sum()}, measure
     )
 
 
@@ -176,7 +176,7 @@ def ring_as_mean(random, side=12):
     floor = 0.03 * np.exp(random.normal(0, 0.5))
     bands = observed(random, [raster(random, shape, floor)], [230e9], gains=True, sigma=0.01)
     prior = {"floor": "log-normal:0.03,0.5"}
-    return Trial(problem(bands, side, prior=prior, **options), truth | {"floor": floor}, measure)
+    return Trial(planned(bands, side, prior=prior, **options), truth | {"floor": floor}, measure)
 
 
 def picture_as_mean(random, side=8):
@@ -184,7 +184,7 @@ def picture_as_mean(random, side=8):
     image = raster(random, shape, floor := random.uniform())
     with tempfile.TemporaryDirectory() as folder:
         write_image(path := Path(folder, "mean.fits"), shape, Grid.square(side, side * UAS))
-        made = problem(observed(random, [image], [230e9]), side, mean_image=path)
+        made = planned(observed(random, [image], [230e9]), side, mean_image=path)
     truth = {"floor": floor, "flux": image.sum(), "brightest pixel": image[5, 4]}
     return Trial(made, truth, lambda draw: draw | {"brightest pixel": draw["intensity"][..., 5, 4]})
 
@@ -205,7 +205,7 @@ def with_large_scale(random, side=6):
     bands = observed(random, [image], [230e9], band=_with_short_baselines, extra=wide)
     prior = {"large_scale_flux": "log-normal:0.5,0.5", "large_scale_fwhm": "log-normal:60uas,0.3"}
     truth = {"flux": image.sum(), "large_scale_flux": flux, "large_scale_fwhm_uas": fwhm}
-    return Trial(problem(bands, side, large_scale="60uas", prior=prior), truth)
+    return Trial(planned(bands, side, large_scale="60uas", prior=prior), truth)
 
 
 CASES = {

@@ -15,8 +15,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from chibi_fn.inference.problem import Problem
-from chibi_fn.inference.quantities import quantities
 
 import chibi_fn
 from benchmarks import peer_samplers
@@ -27,6 +25,7 @@ from chibi_fn.inference.start import optimise_stage
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.layout import create_run
 from chibi_fn.io.run.writer import write_checkpoint, write_draws
+from chibi_fn.model.posterior import Parts, build_posterior
 from chibi_fn.sampling.adaptation import Tuner
 from scenes.cases import CASES, plan_of
 
@@ -45,21 +44,23 @@ def compare(case, given, folder):
     yield row(case, "chibi", ours, seconds, plan.description.sampler.warmup, gradients, rate)
     if not given.peers:
         return
-    problem = Problem.of(plan.bands, plan.segments, plan.description.model, Backend())
+    posterior = build_posterior(plan.bands, plan.segments, plan.description.model, Backend())
     starts, allowed = starts_of(plan), given.patience * seconds
     transform = "separable" if given.backend == "cupy" else PEER_TRANSFORMS.get(case, "separable")
     for name in given.peers:
         draws, warmup, gradients = run_peer(name, plan, transform, starts, allowed, given.backend)
-        theirs = summary_of(draws, problem, plan, Path(folder, f"{case}-{name}.zarr"))
+        theirs = summary_of(draws, posterior, plan, Path(folder, f"{case}-{name}.zarr"))
         yield row(case, name, theirs, allowed, warmup, gradients, rate)
 
 
 def starts_of(plan):
     description, positions = plan.description, None
     backend = Backend(precision=description.sampler.precision)
-    problem = Problem.of(plan.bands, plan.segments, description.model, backend)
+    posterior = build_posterior(plan.bands, plan.segments, description.model, backend)
     for stage in range(START_STAGES):
-        positions = optimise_stage(problem, positions, stage, 0, range(description.sampler.chains))
+        positions = optimise_stage(
+            posterior, positions, stage, 0, range(description.sampler.chains)
+        )
     return positions.astype(float)
 
 
@@ -77,7 +78,7 @@ def run_peer(name, plan, transform, starts, seconds, backend):
     return draws, max(warmups), np.mean(gradients)
 
 
-def summary_of(draws, problem, plan, path):
+def summary_of(draws, posterior, plan, path):
     """Of the peer's parameters `[chains, draws, ...]`, by way of a run."""
     chains, count = draws["log_sigma"].shape
     sampler = replace(plan.description.sampler, batch=1)
@@ -87,7 +88,7 @@ def summary_of(draws, problem, plan, path):
     for chain in range(chains):
         for start in range(0, count, sampler.chunk):
             some = {key: each[chain, start : start + sampler.chunk] for key, each in draws.items()}
-            stored = quantities(problem.posterior, position_of(some, problem))
+            stored = posterior.stored(position_of(some, posterior))
             stored["posterior/gain_amplitude"] = np.exp(some["log_amplitude"])
             stored["sample_stats/diverging"] = np.zeros(len(some["log_sigma"]), bool)
             write_draws(run, sampler.batches[chain], start, {k: v[None] for k, v in stored.items()})
@@ -96,23 +97,21 @@ def summary_of(draws, problem, plan, path):
     return chibi_fn.summarise(path)
 
 
-def position_of(p, problem):
+def position_of(p, posterior):
     """Our positions for the peer's parameters `[draws, ...]`, but for the gains."""
-    posterior, count = problem.posterior, len(p["log_sigma"])
-    scalars = posterior.scalars
-    spans, flat = scalars.spans, np.tile(scalars.centres, (count, 1))
-    flat[:, 0], flat[:, spans.log_rho] = p["log_sigma"], p["log_rho"]
-    flat[:, spans.logit_floor] = p["logit_floor"][:, None]
-    optional = {"log_flux": spans.log_flux, "log_scale": spans.log_flux_scale}
-    for name, span in (optional | {"offset": spans.spectral_offset}).items():
-        if name in p:
-            flat[:, span] += p[name].reshape(count, -1)
-    coordinates = (flat - scalars.centres) @ np.linalg.pinv(scalars.embedding).T
-    hyper = scalars.values(coordinates)
-    fields = p["fields"].reshape(count, *posterior.field_shape) * np.exp(hyper.log_sigma)[..., None]
-    fields[:, 0] += np.log(posterior.field_prior.mean_image(hyper)[0])
-    gains = np.zeros((count, posterior.instrument.size))
-    return np.hstack([fields.reshape(count, -1), coordinates, gains])
+    raster, parameters, count = posterior.model.raster, posterior.parameters, len(p["log_sigma"])
+    unbounded = {"sigma[0]": p["log_sigma"], "floor": p["logit_floor"]}
+    unbounded["flux"] = np.log(raster.flux) + p.get("log_flux", 0.0)
+    for ours, theirs in ("rho", "log_rho"), ("flux_scale", "log_scale"), ("alpha_offset", "offset"):
+        if theirs in p:
+            unbounded |= {f"{ours}[{n}]": h for n, h in enumerate(p[theirs].reshape(count, -1).T)}
+    priors = {entry: parameters.priors[entry] for entry in parameters.free}
+    scalars = np.stack([(unbounded[e] - each.centre) / each.scale for e, each in priors.items()], 1)
+    values = parameters.values(scalars)
+    fields = p["fields"].reshape(count, *posterior.field_shape) * values["sigma"][..., None]
+    fields[:, 0] += np.log(raster.mean_image(values))
+    gains = posterior.split(np.zeros((count, posterior.size))).gains
+    return Parts(fields, scalars, gains).join()
 
 
 def row(case, name, summary, seconds, warmup, gradients, our_rate):
