@@ -76,8 +76,13 @@ def enlarge_run(
     held_out: Data = ((), ()),
 ) -> None:
     """Make room for `description.draws`. Readers go by the root, which changes last."""
+
+    def is_due(key: str) -> bool:
+        # A run of an older format lacks some columns of the data.
+        return key.endswith(ROOT) or "/draw/" in key or not (place + f"/{key}").exists()
+
     files = _files(description, bands, segments, held_out)
-    _write_all(place, {k: v for k, v in files.items() if k.endswith(ROOT) or "/draw/" in k})
+    _write_all(place, {key: data for key, data in files.items() if is_due(key)})
 
 
 def _write_all(place: Place, files: dict[str, bytes]) -> None:
