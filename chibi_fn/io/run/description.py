@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from chibi_fn.backend import HostArray
+from chibi_fn.errors import ChibiError
 from chibi_fn.inference.chain import START_STAGES
 from chibi_fn.io.run import format_1
 from chibi_fn.io.run.decision import Decision
@@ -83,6 +84,8 @@ class Description:
         def keep(array: HostArray) -> list[str]:
             name = "mean_image" if template and array is template.pixels else f"array{len(kept)}"
             kept[name] = array.astype(float)
+            if (kept[name].astype(array.dtype) != array).any():
+                raise ChibiError("a piece's array has numbers that double precision cannot hold")
             return [name, array.dtype.name]
 
         tables = {name: [each._asdict() for each in getattr(self, name)] for name in _TABLES}
