@@ -23,7 +23,9 @@ GRADIENTS_PER_DRAW = 130
 """About fifty leapfrog steps, each of which also pays for the sampler's coordinates."""
 USUAL_EXTENSION = 4
 """A rough factor on the first draws, for convergence."""
-_BYTES_PER_WORKER, _BYTES_PER_UNKNOWN, _BYTES_PER_VISIBILITY = 250e6, 10e3, 2e3
+_BYTES_PER_WORKER, _BYTES_PER_UNKNOWN = 250e6, 10e3
+_BYTES_PER_VISIBILITY, _BYTES_IF_CALIBRATED = 4e3, 1e3
+"""From a worker's peak resident memory at 190,000 visibilities, with gains and without."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,8 @@ def plan_image(
     gradients = GRADIENTS_PER_DRAW * steps + 3 * EVALUATIONS * sampler.start_stages
     stored = unknowns + model.map_numbers * (not model.has_fields)
     rows = sum(map(len, plan.bands))
-    each = _BYTES_PER_WORKER + _BYTES_PER_UNKNOWN * unknowns + _BYTES_PER_VISIBILITY * rows
+    per_row = _BYTES_IF_CALIBRATED if model.is_calibrated else _BYTES_PER_VISIBILITY
+    each = _BYTES_PER_WORKER + _BYTES_PER_UNKNOWN * unknowns + per_row * rows
     return Forecast(
         plan.description,
         rows,
