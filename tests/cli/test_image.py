@@ -8,13 +8,13 @@ import pytest
 import chibi_fn
 from chibi_fn.cli.runs import image
 from chibi_fn.planning.options import ImagingOptions
-from examples.gaussian import empty_band
+from scenes.jets import empty_band
 
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("inputs")
-    band = empty_band(8.1e9, None)
+    band = empty_band(8.1e9)
     band = replace(band, visibility=band.visibility + 1)
     chibi_fn.write_uvfits(folder / "good", band)
     chibi_fn.write_uvfits(folder / "elsewhere", replace(band, ra=1.0, source="OTHER"))
@@ -40,7 +40,8 @@ def files(tmp_path_factory):
         ("good --fov 150", "unit"),
         ("good --fov 150GHz", "unit"),
         ("good --fov -5mas", "positive"),
-        ("good --fov 1deg", "limit"),
+        ("good --fov 2arcsec", "limit"),
+        ("good --fov 1deg", "curvature"),
         ("good --fov 1mas,2mas,3mas", "one value, or two"),
         ("good --pixels 100000", "2,048"),
         ("good --pixels 2048 --order 8", "limit"),

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from chibi_fn import summarise
 from chibi_fn.analysis.residuals import normalised_residuals, reduced_chi2
 from chibi_fn.images.grid import MAS, UAS, Grid
 from chibi_fn.io.fits.maps import write_image
@@ -143,3 +144,18 @@ def test_a_mistake_gives_one_message_and_makes_nothing(arguments, cause, chibi, 
     assert cause in result.stderr
     assert sorted(map(str, Path().iterdir())) == ["sim_15GHz.uvfits", "sky.fits"]
     assert Path("sim_15GHz.uvfits").read_text() == "precious"
+
+
+def test_bands_as_close_as_a_lines_channels_can_be_imaged(simulate, chibi, client):
+    channels = " ".join(f"--freq {22.235 + 0.001 * step:.3f}GHz" for step in (-1, 0, 1))
+    bands = simulate(f"{GAUSSIAN} --flux 5 --array VLBA --stations LA,PT,KP,FD {channels}")
+    assert [np.max(band.bandwidth) for band in bands] == pytest.approx([1e6] * 3)
+    sky = "--fov 8mas --pixels 8 --flux 5 --noise 0.02 --no-gains"
+    law = "--law lines:22.235GHz,fwhm=10km/s"
+    sampler = f"--chains 1 --warmup 20 --draws 5 --scheduler {client.scheduler.address}"
+    files = sorted(Path().glob("*.uvfits"))
+    result = chibi("image", *files, "--out", "run.zarr", *f"{sky} {law} {sampler}".split())
+    assert result.exit_code == 0, result.stderr
+    summary = summarise("run.zarr")
+    assert summary.frequencies_hz == pytest.approx([22.234e9, 22.235e9, 22.236e9], abs=1e3)
+    assert max(summary.reduced_chi2) < 1.5

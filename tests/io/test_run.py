@@ -2,7 +2,8 @@
 
 import json
 import pickle
-from dataclasses import asdict
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,13 +12,28 @@ import pytest
 import xarray
 import zarr
 
-from chibi_fn import ChibiError, Grid, export, open_run, open_stack, summarise, write_stack
+from chibi_fn import (
+    ChibiError,
+    FluxScale,
+    GaussianMean,
+    Grid,
+    Model,
+    Raster,
+    StationGains,
+    export,
+    open_run,
+    open_stack,
+    resume,
+    summarise,
+    write_stack,
+)
+from chibi_fn.io.run import records
 from chibi_fn.io.run.description import VERSION
-from chibi_fn.io.run.records import DamagedRecord, ForeignRecord, decode, encode
+from chibi_fn.io.run.records import RECORDS, DamagedRecord, ForeignRecord, decode, encode
 from chibi_fn.io.run.writer import write_draws
-from chibi_fn.sampling.nuts import Report
-from scenes.runs import CHUNK, new_run
-from tests.io.stored_runs import FOLDER, digest, unpack
+from chibi_fn.sampling.metric import LowRank
+from scenes.runs import CHUNK, advance, new_run
+from tests.io.stored_runs import FOLDER, built_in_fields, digest, newest_gradient, unpack
 
 
 @pytest.fixture
@@ -50,12 +66,55 @@ def test_a_stored_run_of_every_format_opens_whole(version, tmp_path):
     for band, columns in zip(bands, expected["data"], strict=True):
         assert {name: digest(getattr(band, name)) for name in columns} == columns
     assert [digest(each) for each in segments] == expected["segments"]
-    assert_kept(asdict(run.description), _own(expected))
+    old = {k: v for k, v in expected["settings"].items() if k != "format_version"}
+    if version == 1:
+        assert run.model == default_model(old.pop("model"))
+    assert_kept(run.description.attributes() | {"defaults": run.description.defaults}, old)
     assert summarise(path).draws == export(path, tmp_path / "maps").draws == 10
 
 
-def _own(expected):
-    return {k: v for k, v in expected["settings"].items() if not k.startswith("format")}
+def default_model(table):
+    """What the table of settings in format1.zip stands for."""
+    mean = GaussianMean(table["mean_fwhm"])
+    sky = Raster(Grid(**table["grid"]), 200e9, 0.881, mean, flux_prior=0.15, centring="core")
+    return Model(sky, [FluxScale(0.05), StationGains(0.2)])
+
+
+@pytest.mark.parametrize("version", range(2, VERSION + 1))
+def test_stored_pieces_keep_their_names_and_their_meaning(version, tmp_path):
+    path, expected = unpack(FOLDER / f"format{version}.zip", tmp_path)
+    today = built_in_fields()
+    for name, stored_fields in expected["pieces"].items():
+        assert set(stored_fields) <= set(today[name]), name
+    assert_gradient_is(open_run(path), expected["gradient"])
+
+
+def assert_gradient_is(run, expected):
+    np.testing.assert_allclose(newest_gradient(run), expected, 1e-6, 1e-6)
+
+
+@pytest.mark.parametrize("stop", ["warmup", "draws"])
+def test_a_stopped_run_of_format_1_is_resumed_and_extended(stop, tmp_path, client):
+    """Its template, large-scale flux and priors had their coordinates in another order."""
+    _, expected = unpack(FOLDER / "format1_stopped.zip", tmp_path)
+    run = open_run(path := tmp_path / f"{stop}.zarr")
+    assert {name: digest(run.read_all(name)) for name in run.drawn} == expected[stop]["draws"]
+    assert_gradient_is(run, expected[stop]["gradient"])
+    assert resume(path, scheduler=client, progress=False).draws == 10
+    if stop == "draws":
+        flux = open_run(path).read("posterior/flux", 0)[run.draws_done]
+        assert flux == pytest.approx(expected["next_flux"], rel=1e-3), "as that release went on"
+    before = xarray.load_datatree(path)
+    assert resume(path, draws=13, scheduler=client, progress=False).draws == 13
+    after = xarray.load_datatree(path)
+    for name, group in after.children.items():
+        assert all(each.notnull().all() for each in group.data_vars.values()), name
+        kept = group.dataset.isel(draw=slice(10), missing_dims="ignore")
+        xarray.testing.assert_identical(
+            kept[list(before[name].data_vars)], before[name].to_dataset()
+        )
+    assert open_run(path).description == replace(run.description, draws=13)
+    assert export(path, tmp_path / "maps").draws == 13
 
 
 def test_arviz_reads_a_run(stored):
@@ -214,22 +273,33 @@ def test_a_checkpoint_cannot_hold_pickle(tmp_path):
 
 
 def test_records_come_back_exactly():
-    report = Report(*np.random.default_rng(0).random((len(Report._fields), 2), dtype=np.float32))
+    metric = LowRank(*np.random.default_rng(0).random((len(LowRank._fields), 2), dtype=np.float32))
     plain = (0.1 + 0.2, -np.inf, 2**70, None, True, "array", {"array": "0"}, ())
-    back, *rest = decode(encode((report, *plain)))
-    assert (type(back), tuple(rest)) == (Report, plain)
-    assert np.array(back).tobytes() == np.array(report).tobytes()
+    back, *rest = decode(encode((metric, *plain)))
+    assert (type(back), tuple(rest)) == (LowRank, plain)
+    assert np.array(back).tobytes() == np.array(metric).tobytes()
 
 
 class Stranger(NamedTuple):
     value: int
 
 
-def test_only_this_releases_own_records_are_built():
-    older = NamedTuple("Report", [("dropped", int)])  # noqa: UP014
-    older.__module__ = Report.__module__
-    data = [encode(Stranger(1)), encode(older(1))]
-    older.__module__ = __name__
-    for each in data:
-        with pytest.raises(ForeignRecord):
-            decode(each)
+@pytest.mark.parametrize("name", ["stranger", "low rank", f"{__name__}.Stranger"])
+def test_only_this_releases_own_records_are_built(name, monkeypatch):
+    monkeypatch.setitem(records._NAMES, Stranger, name)
+    with pytest.raises(ForeignRecord):
+        decode(encode(Stranger(1)))
+
+
+@pytest.mark.parametrize("options", [{}, {"template": "gaussian", "raster": False}])
+def test_a_checkpoint_holds_no_module_path(tmp_path, options):
+    path = new_run(tmp_path / "run.zarr", chains=1, draws=1, **options)
+    advance(path, 0, seconds=np.inf)
+    names = set()
+    for file in path.glob("checkpoints/*.npz"):
+        with np.load(file) as arrays:
+            structure = arrays["structure"].item().decode()
+        assert "chibi_fn" not in structure
+        names |= set(re.findall('"record": "(.*?)"', structure))
+    assert {"chain", "parametric" if options else "geometry"} <= names <= RECORDS.keys()
+    assert "chibi_fn." not in (path / "zarr.json").read_text()

@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from chibi_fn.inference.problem import Problem
 
 import chibi_fn
-from chibi_fn import ChibiError, Observation
+from chibi_fn import ChibiError, Observation, Pin, build_posterior
 from chibi_fn.backend import Backend
 from chibi_fn.data.scatter import coherence, noise_scale
 from chibi_fn.data.segments import segment_index
 from chibi_fn.images.grid import MAS, UAS
+from chibi_fn.inference.pixels import unit_image
 from chibi_fn.inference.start import optimise_stage
 from chibi_fn.planning.options import ImagingOptions
 from chibi_fn.planning.plan import make_plan
 from scenes.cases import CASES, plan_of
-from tests.workflows.jets import CORE, JET, noise, observed, rows_of, times
+from tests.planning.jets import CORE, JET, noise, observed, rows_of, times
 
 GRID = {"fov": "20mas", "pixels": 64}
 
@@ -27,8 +27,12 @@ def planned(*bands, **options):
 
 def chosen(plan, name):
     """The words between a default's name and its reason."""
-    (line,) = (each for each in plan.description.defaults if each.startswith(f"{name} "))
+    (line,) = (str(each) for each in plan.description.decisions if each.setting == name)
     return line.partition(":")[0].removeprefix(f"{name} ")
+
+
+def posterior_of(plan):
+    return build_posterior(plan.bands, plan.segments, plan.description.model, Backend())
 
 
 def edges(plan):
@@ -48,19 +52,19 @@ def test_a_one_sided_jet_gets_a_close_rectangle_with_a_pixel_on_its_core(jet):
     assert 1.5 < min(east, north) <= max(east, north) < 3.5
     assert model.grid.dx == model.grid.dy < 0.25 * MAS
     assert max(np.abs(model.grid.x).min(), np.abs(model.grid.y).min()) < 1e-6 * MAS
-    assert model.flux == pytest.approx(1.5, rel=0.1)
-    assert (model.centring, model.station_gain_priors) == ("pin", {})
+    assert model.raster.flux == pytest.approx(1.5, rel=0.1)
+    assert (model.raster.centring, model.gains.station_priors) == ("pin", {})
     assert (chosen(jet, "noise_scale"), chosen(jet, "gain_interval")) == ("1", "scan")
 
 
 def test_the_start_puts_the_core_on_its_pin(jet):
-    problem, positions = Problem.of(jet.bands, jet.segments, jet.description.model, Backend()), None
+    posterior, positions = posterior_of(jet), None
     for stage in range(3):
-        positions = optimise_stage(problem, positions, stage, seed=0, chains=range(2))
-    grid, pin = problem.spec.grid, problem.spec.pin
-    assert np.hypot(*pin) < grid.dx
-    for image in problem.unit_image(positions):
-        near = np.hypot(grid.x - pin[0], grid.y[:, None] - pin[1]) < 0.6 * MAS
+        positions = optimise_stage(posterior, positions, stage, seed=0, chains=range(2))
+    grid, pin = posterior.model.grid, posterior.model.find(Pin)
+    assert np.hypot(pin.x, pin.y) < grid.dx
+    for image in unit_image(posterior, positions):
+        near = np.hypot(grid.x - pin.x, grid.y[:, None] - pin.y) < 0.6 * MAS
         assert image[near].sum() == pytest.approx(CORE[3] / 1.5, abs=0.1)
 
 
@@ -68,8 +72,8 @@ def test_a_core_is_pinned_only_where_that_costs_nothing():
     band = observed(JET)
     for options in {"fov": "8mas", "pixels": 32}, {"template": "gaussian"}, {"centring": "core"}:
         model = planned(band, **options).description.model
-        assert (model.centring, model.pin) == ("core", ())
-    assert not planned(observed(JET, gains=False), gains=False).description.model.pin
+        assert (model.raster.centring, model.find(Pin)) == ("core", None)
+    assert not planned(observed(JET, gains=False), gains=False).description.model.find(Pin)
     with pytest.raises(ChibiError, match="holds the whole source"):
         planned(band, centring="pin", fov="8mas", pixels=32, centre="-5mas,0mas")
 
@@ -80,7 +84,7 @@ def test_a_core_is_pinned_only_where_that_costs_nothing():
 def test_only_a_spectrum_that_turns_over_gets_a_curvature(fluxes, order):
     pairs = zip(fluxes, (8e9, 15e9, 24e9), strict=True)
     bands = [observed([(*CORE[:3], flux)], frequency, scans=3) for flux, frequency in pairs]
-    assert planned(*bands, **GRID).description.model.order == order
+    assert planned(*bands, **GRID).description.model.raster.spectrum.order == order
 
 
 def test_the_plan_is_the_same_each_time(jet):
@@ -110,13 +114,13 @@ def test_two_like_peaks_have_the_field_about_them_and_a_pin_on_one():
     plan = planned(observed([(-2.0, 0.0, 0.4, 1.0), (2.0, 0.0, 0.4, 0.9)]))
     model = plan.description.model
     assert edges(plan)[:2].sum() == pytest.approx(0, abs=1)
-    assert np.abs(model.pin) / MAS == pytest.approx([2, 0], abs=0.3)
-    assert model.start_sky, "or a chain might put the other peak on the pin"
+    assert np.abs([model.find(Pin).x, model.find(Pin).y]) / MAS == pytest.approx([2, 0], abs=0.3)
+    assert model.raster.start, "or a chain might put the other peak on the pin"
 
 
 def test_a_smooth_source_has_no_pin():
     model = planned(observed([(0.0, 0.0, 4.0, 1.0)])).description.model
-    assert (model.centring, model.pin) == ("centroid", ())
+    assert (model.raster.centring, model.find(Pin)) == ("centroid", None)
 
 
 def test_a_sharp_core_needs_finer_pixels_when_the_data_are_strong():
@@ -146,10 +150,10 @@ def test_errors_that_do_not_close_set_the_added_noise():
 def test_a_station_that_is_far_off_gets_a_wide_prior():
     band = observed(JET)
     band = times(band, np.where(rows_of(band, "OV"), 0.5, 1))
-    assert planned(band, **GRID).description.model.station_gain_priors == {"OV": 1.0}
+    assert planned(band, **GRID).description.model.gains.station_priors == {"OV": 1.0}
     merged = planned(band, **GRID, gain_prior={"mk": 0.4}).description.model
-    assert merged.station_gain_priors == {"MK": 0.4, "OV": 1.0}
-    assert not planned(band, **GRID, gain_prior={"*": 0.2}).description.model.station_gain_priors
+    assert merged.gains.station_priors == {"MK": 0.4, "OV": 1.0}
+    assert not planned(band, **GRID, gain_prior={"*": 0.2}).description.model.gains.station_priors
 
 
 def test_wandering_phases_shorten_the_averages_and_the_gains():
@@ -191,9 +195,9 @@ def test_a_failed_trial_does_not_hide_a_wrong_model_behind_noise():
 
 def test_a_distant_knot_is_there_from_the_start():
     plan = planned(observed([CORE, (0.0, -20.0, 2.0, 0.7)], scans=4))
-    problem = Problem.of(plan.bands, plan.segments, plan.description.model, Backend())
-    images = problem.unit_image(optimise_stage(problem, None, 0, seed=0, chains=range(6)))
-    shares = images[:, np.abs(problem.spec.grid.y / MAS + 20) < 3].sum(axis=(1, 2))
+    posterior = posterior_of(plan)
+    images = unit_image(posterior, optimise_stage(posterior, None, 0, seed=0, chains=range(6)))
+    shares = images[:, np.abs(posterior.model.grid.y / MAS + 20) < 3].sum(axis=(1, 2))
     assert shares == pytest.approx([0.4] * 6, abs=0.1)
     assert np.abs(images[0] - images[1]).sum() > 0.2, "each chain has a start of its own"
 
@@ -219,7 +223,7 @@ def test_a_dry_run_shows_the_plan_and_writes_nothing(chibi, tmp_path):
 def test_given_settings_need_no_trial(real_data, monkeypatch):
     monkeypatch.setattr("chibi_fn.inference.trial.survey.find_source", None)
     for case in CASES:
-        assert plan_of(case, real_data).description.model.flux > 0
+        assert plan_of(case, real_data).description.model.raster.flux > 0
 
 
 def test_a_field_of_degrees_is_refused(real_data):
@@ -232,14 +236,34 @@ def test_m87_is_planned_as_a_ring_with_a_poor_station(real_data):
     model = plan.description.model
     assert min(band.baseline_length.min() for band in plan.bands) > 1e8
     assert 60 < np.abs(edges(plan)).min() * 1000 < np.abs(edges(plan)).max() * 1000 < 130
-    assert model.mean_fwhm == pytest.approx(55 * UAS, rel=0.25)
-    assert (model.centring, list(model.station_gain_priors)) == ("centroid", ["LM"])
+    assert model.raster.mean.fwhm == pytest.approx(55 * UAS, rel=0.25)
+    assert (model.raster.centring, list(model.gains.station_priors)) == ("centroid", ["LM"])
 
 
-def test_the_flux_is_no_more_than_intra_site_baselines_see():
+@pytest.mark.parametrize("pixels", [None, 16])
+def test_a_given_field_must_be_flat_too(pixels):
+    band = observed([CORE], scans=3)
+    known = {"gain_prior": {"*": 0.2}, "noise": 0, "pixels": pixels}
+    with pytest.raises(ChibiError, match=r"the field reaches .* curvature"):
+        planned(band, fov="8mas", centre="10arcsec,0mas", **known)
+    assert planned(band, fov="8mas", centre="1arcsec,0mas", **known).description.model.grid.x0
+
+
+@pytest.fixture(scope="module")
+def with_intra_site():
+    """One baseline is very short, and sees half of what the others imply."""
     band = observed([CORE], scans=3)
     is_short = band.baseline_index == band.baseline_index[0]
     shrink = np.where(is_short, 1e-4, 1)
-    band = times(replace(band, u=band.u * shrink, v=band.v * shrink), np.where(is_short, 0.5, 1))
-    model = planned(band, **GRID).description.model
-    assert (model.flux, model.flux_prior) == (pytest.approx(0.5, rel=0.2), 0)
+    return times(replace(band, u=band.u * shrink, v=band.v * shrink), np.where(is_short, 0.5, 1))
+
+
+def test_a_prior_on_the_flux_lifts_its_cap(with_intra_site):
+    model = planned(with_intra_site, **GRID, prior={"flux": "normal:1,0.3"}).description.model
+    assert model.raster.flux == pytest.approx(CORE[3], rel=0.2)
+
+
+@pytest.mark.parametrize("prior", [{}, {"sigma": "log-normal:0.2,0.3"}])
+def test_the_flux_is_no_more_than_intra_site_baselines_see(with_intra_site, prior):
+    model = planned(with_intra_site, **GRID, prior=prior).description.model
+    assert (model.raster.flux, model.raster.flux_prior) == (pytest.approx(0.5, rel=0.2), 0)

@@ -13,13 +13,17 @@ import pytest
 from astropy.io import fits
 
 from chibi_fn import (
+    Call,
     ChibiError,
     ImagingOptions,
+    LargeScale,
+    MeasuredFlux,
     export,
     image,
     measure_regions,
     open_run,
     read_settings,
+    register_prior,
     run_settings,
     summarise,
 )
@@ -65,14 +69,19 @@ def own_run(tmp_path_factory):
 
 @pytest.fixture
 def unregistered(monkeypatch):
-    for key in list(registry.REGISTERED):
+    """Gives what was registered."""
+    before = dict(registry.REGISTERED)
+    for key in before:
         monkeypatch.delitem(registry.REGISTERED, key)
+    return before
 
 
 def test_own_pieces_are_stored_as_names_and_json(own_run):
     model = json.loads((own_run / "zarr.json").read_text())["attributes"]["model"]
-    assert model["law"] == {"name": "own-cut-off", "arguments": [500e9], "keywords": {}}
-    assert model["priors"]["flux"]["arguments"] == [20, 0.05]
+    law = {"name": "own-cut-off", "arguments": [500e9], "keywords": {"fields": {}}}
+    spectrum = model["fields"]["sky"]["fields"]["spectrum"]
+    assert {"piece": "Call", "fields": law} in spectrum["fields"].values()
+    assert model["fields"]["priors"]["fields"]["flux"]["fields"]["arguments"] == [20, 0.05]
     posterior = open_run(own_run).to_datatree()["posterior"]
     assert (posterior["cutoff_ghz"].units, posterior["radius_uas"].units) == ("GHz", "uas")
     assert not {"alpha", "sigma", "rho", "floor"} & set(posterior)
@@ -80,7 +89,7 @@ def test_own_pieces_are_stored_as_names_and_json(own_run):
 
 def test_exports_follow_the_law(own_run, tmp_path, monkeypatch):
     # Two bands barely narrow the cut-off's prior. Beside a wide one it is surely not masked.
-    monkeypatch.setattr("chibi_fn.reporting.results.offset_deviation", lambda *_: 10.0)
+    monkeypatch.setattr("chibi_fn.analysis.maps.averages.offset_deviation", lambda *_: 10.0)
     export(own_run, tmp_path, cube="200GHz,600GHz", beam="20uas")
     run = open_run(own_run)
     reference, cutoff = (run.read_all(f"posterior/{n}") for n in ("intensity", "cutoff_ghz"))
@@ -115,7 +124,11 @@ def test_without_its_pieces_a_run_is_summarised_and_not_resumed(chibi, own_run, 
     assert summarise(own_run).parameters["radius_uas"]["median"] > 0
     with pytest.raises(ChibiError, match=r"no law 'own-cut-off'.*register_law"):
         open_run(own_run).intensity(0, frequency=300e9)
-    assert "register_law" in chibi("resume", own_run, "--draws", 20, "--workers", 1).stderr
+    for kind, name in ("prior", "gamma"), ("template", "plummer"), ("law", "own-cut-off"):
+        refusal = chibi("resume", own_run, "--draws", 20, "--workers", 1).stderr
+        assert f"no {kind} {name!r}" in refusal
+        assert f"register_{kind}" in refusal
+        registry.REGISTERED[kind, name] = unregistered[kind, name]
 
 
 def test_a_name_in_a_store_is_never_imported(own_run, tmp_path, monkeypatch):
@@ -163,11 +176,12 @@ def test_the_command_line_gives_the_same_model():
     command = click.command()(imaging_options.imaging_options(lambda **given: given))
     given = command.main(words.split(), standalone_mode=False)
     model = model_of(**{k: v for k, v in given.items() if v not in (None, [], {})})
-    assert model.law.keywords == {"fwhm": 5.0}
-    assert (model.raster, model.total_flux) == (False, ((1.2, 0.1), None))
-    assert model.large_scale_fwhm == pytest.approx(100 * UAS)
+    assert model.raster.spectrum.find(Call).keywords == {"fwhm": 5.0}
+    assert not model.has_fields
+    assert model.find(MeasuredFlux) == MeasuredFlux([(1.2, 0.1), None])
+    assert model.find(LargeScale).fwhm == pytest.approx(100 * UAS)
     assert model.priors["width_uas"].arguments == pytest.approx([25, 2])
-    ranges = {each.name: (each.lower, each.upper) for each in model.template_parameters}
+    ranges = {each.name: (each.lower, each.upper) for each in model.raster.mean.parameters}
     assert (ranges["diameter"], ranges["x"]) == (pytest.approx((30, 60)), (0, 0))
 
 
@@ -199,6 +213,7 @@ def test_the_command_line_gives_the_same_model():
         ({"template": "image"}, "needs --mean-image"),
         ({"template": "disk", "mean_fwhm": "20uas"}, "replaces"),
         ({"template": "ring", "fix": {"width": "2uas"}}, "use finer pixels"),
+        ({"template": "ring", "bound": {"width": "10uas:40uas"}}, r"1.5 pixels, which is 18.8uas"),
         ({"template": "ring", "fix": {"radius": "20uas"}}, "no parameter 'radius'"),
         ({"template": "ring", "bound": {"width": "20uas"}}, "LOW:HIGH"),
         ({"template": "disk+gaussian", "prior": {"flux_fraction": "normal:0,1"}}, "a bound"),
@@ -208,13 +223,21 @@ def test_the_command_line_gives_the_same_model():
         ({"prior": {"flux": "normal:1uas,1"}}, "a number in no unit or Jy"),
         ({"prior": {"alpha_offset": "log-normal:1,1"}}, "not defined wherever"),
         ({"prior": {"alpha_offset": "normal:0,1000"}}, "too wide"),
+        ({"prior": {"flux": "wrong-slope"}}, "prior of flux: the slope .* is not the derivative"),
     ],
 )
 def test_a_mistake_is_named(options, message):
     register_law("wrong-slope", named("index", slope=2.0))
+    register_prior("wrong-slope", lambda: lambda flux: (-50 * (flux - 1) ** 2, -50 * (flux - 1)))
     register_law("taken", named("flux"))
     with pytest.raises(ChibiError, match=message):
         model_of(**options)
+
+
+def test_a_bound_that_the_pixels_can_hold_is_kept_as_given():
+    parameters = model_of(template="ring", bound={"width": "19uas:40uas"}).raster.mean.parameters
+    (width,) = (each for each in parameters if each.name == "width")
+    assert (width.lower, width.upper) == pytest.approx((19, 40))
 
 
 def test_a_law_needs_two_frequencies():

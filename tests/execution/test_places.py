@@ -23,9 +23,9 @@ from chibi_fn import (
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.writer import sole_writer
 from scenes.runs import OPTIONS, advance, bands, draws_of, new_run
+from tests.execution.test_resume import enlarge
 from tests.io.hosts import Buckets, HostError
 from tests.io.stored_runs import FOLDER, digest, unpack
-from tests.workflows.test_resume import enlarge
 
 GRID = Grid.square(8, 1e-9)
 IMAGES = np.random.default_rng(0).random((3, 8, 8))

@@ -12,7 +12,7 @@ from chibi_fn.execution.dask import waiting
 from chibi_fn.execution.dask.cluster import open_cluster
 from scenes.real_cluster import PATIENCE, wait_until
 from scenes.runs import OPTIONS, bands, draws_of, new_run
-from tests.workflows.test_cluster import LOOPBACK, where
+from tests.execution.test_cluster import LOOPBACK, where
 
 
 @pytest.fixture(autouse=True)

@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 from chibi_fn import (
+    FluxScale,
+    LargeScale,
+    MeasuredFlux,
     export,
     open_results,
     open_run,
@@ -15,18 +18,18 @@ from chibi_fn import (
     self_calibrated,
     write_uvfits,
 )
-from chibi_fn.analysis.fit.calibration import fitted_gains, free_share
+from chibi_fn.analysis.fit.calibration import best_gain_factors, free_share
 from chibi_fn.analysis.fit.gains import draw_fit
 from chibi_fn.analysis.verdict.instrument_warnings import instrument_warnings
+from chibi_fn.data.segments import segment_index
 from chibi_fn.errors import ChibiError
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.layout import create_run
-from chibi_fn.model.instrument.gain_layout import gain_sites
 from chibi_fn.planning.options import ImagingOptions
 from chibi_fn.planning.plan import make_plan
 from chibi_fn.reporting import diagnostics
 from chibi_fn.simulate import shared_phases
-from tests.model.arrays import band_of, near, segments_of
+from tests.model.arrays import band_of, near
 from tests.results.conftest import FREQUENCIES, observed
 
 SKY = {"fov": "6.4mas,4.8mas", "pixels": (16, 12), "noise": 0.02, "noise_scale": 1}
@@ -41,7 +44,7 @@ def plan(bands=None, **options):
 
 def hopeless(band, seed):
     """With gains that are off by factors of ten, in a unit that is not the jansky."""
-    (segment,), random = segments_of([band]), np.random.default_rng(seed)
+    segment, random = segment_index(band), np.random.default_rng(seed)
     logs = random.normal(size=(segment.max() + 1, len(band.stations), 2)) @ [2.3, 9j]
     factor = 1e-4 * band.row_gains(np.exp(logs), segment)
     return replace(band, visibility=near(band, seed) * factor, sigma=band.sigma * abs(factor))
@@ -69,17 +72,17 @@ def test_a_bad_choice_is_refused_before_a_run_is_made(options, message):
 
 def test_options_reach_the_model():
     options = {"delay_step": "90deg", "phase_drift": "0deg", "gain_timescale": "2h"}
-    model = plan(phase_transfer=True, **options).description.model
-    assert model.phase_transfer
-    assert (model.delay_step, model.phase_drift, model.gain_timescale) == (math.pi / 2, 0, 7200)
+    gains = plan(phase_transfer=True, **options).description.model.gains
+    assert (gains.transfer.delay_step, gains.transfer.phase_drift) == (math.pi / 2, 0)
+    assert gains.timescale == 7200
 
 
 def test_closures_fit_a_flux_only_if_something_measures_it():
     alone = plan(closures=True, flux=None).description
-    assert (alone.model.flux_prior, alone.model.flux_error) == (0, 0)
+    assert (alone.model.raster.flux_prior, alone.model.find(FluxScale)) == (0, FluxScale(0.0))
     assert ["no scale" in note for note in alone.defaults if note.startswith("flux")] == [True]
     measured = plan(closures=True, flux=None, total_flux={"8GHz": "1.25+-0.1"})
-    assert measured.description.model.flux_prior > 0
+    assert measured.description.model.raster.flux_prior > 0
 
 
 def test_closures_keep_intra_site_baselines_and_take_the_total_flux_from_them():
@@ -89,17 +92,18 @@ def test_closures_keep_intra_site_baselines_and_take_the_total_flux_from_them():
     band = replace(band, **near_by, visibility=np.where(is_inside, 2.0, band.visibility))
     made = plan([band], closures=True)
     assert len(made.bands[0]) == len(band) > len(plan([band]).bands[0])
-    assert made.description.model.total_flux == ((2.0, 0.04),)
+    assert made.description.model.find(MeasuredFlux) == MeasuredFlux([(2.0, 0.04)])
     assert "large_scale" not in made.description.options
-    assert not plan([band], closures=True, uv_min="1Mlambda").description.model.has_outer_flux
+    cut = plan([band], closures=True, uv_min="1Mlambda").description.model
+    assert (cut.find(LargeScale), cut.find(MeasuredFlux)) == (None, None)
 
 
 def test_self_calibration_undoes_hopeless_gains():
     truth = band_of(["ABCDE", "ABC DE", "AB BC CD DA"] * 100, snr=(3, 300))
-    data, sites = hopeless(truth, 0), gain_sites([truth], segments_of([truth]))
-    first, second = fitted_gains(data, sites, truth.visibility)[sites.of_row]
-    power = abs((data.visibility - first * second.conj() * truth.visibility) / data.sigma) ** 2 / 2
-    share = free_share(data, sites)
+    data, segment = hopeless(truth, 0), segment_index(truth)
+    factors = best_gain_factors(data, segment, truth.visibility)
+    power = abs((data.visibility - factors * truth.visibility) / data.sigma) ** 2 / 2
+    share = free_share(data, segment)
     assert share.sum() == pytest.approx(100 * (11 + 1 + 2) / 2, rel=0.01)
     assert power.sum() == pytest.approx(share.sum(), abs=3 * share.sum() ** 0.5)
 

@@ -15,9 +15,9 @@ from chibi_fn.io.run.layout import create_run
 from chibi_fn.io.run.writer import write_draws
 from chibi_fn.planning.options import ImagingOptions
 from chibi_fn.planning.plan import make_plan
-from chibi_fn.reporting.verdict import verdict_lines
+from chibi_fn.reporting.verdict import summary_lines, verdict_lines
 from scenes.runs import advance
-from tests.workflows.jets import noise, observed, rows_of, times
+from tests.planning.jets import noise, observed, rows_of, times
 
 KNOTS = (0.0, 0.0, 0.6, 1.0), (-1.3, -0.4, 0.8, 0.3)
 OPTIONS = {
@@ -96,6 +96,21 @@ def test_a_band_whose_scale_is_far_off(copy):
     scales = np.ones_like(copy.read_all("posterior/flux_scale")) * [1, 1.4]
     write_draws(copy, range(3), 0, {"posterior/flux_scale": scales})
     assert any("10 GHz are 1.40" in each for each in summarise(copy.place.address).warnings)
+
+
+def fixed_in(summary):
+    return [line.split()[0] for line in summary_lines(summary) if "(fixed)" in line]
+
+
+def test_only_what_is_not_sampled_is_called_fixed(copy, tmp_path):
+    """The spectral map's σ is. A flux that is stuck, or has one draw, has no spread either."""
+    write_draws(copy, range(3), 0, {"posterior/flux": np.full((3, copy.draws_done), 1.3)})
+    assert fixed_in(summarise(copy.address)) == ["sigma"]
+    held = summarise(sampled(tmp_path / "held.zarr", band(), draws=1, flux_prior=0, flux_error=0))
+    assert fixed_in(held) == ["flux", "flux_scale"]
+    prior = {"flux": "normal:1.3,0.1"}
+    freed = sampled(tmp_path / "freed.zarr", band(), draws=1, flux_prior=0, prior=prior)
+    assert "flux" not in fixed_in(summarise(freed))
 
 
 def test_a_chain_with_a_mirrored_jet_is_in_another_mode(copy):

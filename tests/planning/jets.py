@@ -1,4 +1,4 @@
-"""Small simulated VLBA observations of Gaussian knots, with unknown gains."""
+"""Small simulated VLBA observations, with unknown gains."""
 
 import math
 from dataclasses import replace
@@ -6,21 +6,22 @@ from dataclasses import replace
 import numpy as np
 
 from chibi_fn.data.segments import segment_index
-from chibi_fn.images.grid import MAS
-from chibi_fn.inference.trial.components import Components
 from chibi_fn.simulate import Schedule, coverage, random_gains
+from scenes.jets import visibilities
 
 CORE = (0.0, 0.0, 0.3, 1.0)
 """East, north and FWHM in mas, and Jy. The beam at 8 GHz is 0.9 mas."""
 JET = CORE, (-2.0, -1.0, 1.0, 0.3), (-6.0, -2.5, 1.5, 0.2)
 
 
-def observed(knots, frequency=8e9, *, sigma=0.01, scans=6, integration=None, gains=True):
-    """Of 4-minute scans, each of which is one row unless an `integration` is given."""
+def observed(sky, frequency=8e9, *, sigma=0.01, scans=6, integration=None, gains=True):
+    """Of 4-minute scans, each of which is one row unless an `integration` is given.
+
+    `sky` is a list of Gaussian knots, or a function from a band to its visibilities.
+    """
     schedule = Schedule(scan_length=240.0, scan_every=8 * 3600 / scans, integration=integration)
     band = coverage("VLBA", frequency, target="OJ287", schedule=schedule)
-    east, north, fwhm, flux = np.transpose(knots)
-    signal = Components(east * MAS, north * MAS, fwhm * MAS, flux).visibility(band.u, band.v)
+    signal = sky(band) if callable(sky) else visibilities(sky, band)
     if gains:
         errors = random_gains(band, 1, amplitude=0.1, phase=math.inf)
         signal *= band.row_gains(errors, segment_index(band))

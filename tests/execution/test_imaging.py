@@ -4,7 +4,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from astropy import units
-from chibi_fn.inference.problem import Problem
 
 import chibi_fn
 from chibi_fn.backend import Backend
@@ -12,10 +11,11 @@ from chibi_fn.demo import demo
 from chibi_fn.images.grid import MAS, UAS
 from chibi_fn.inference.chain import START_STAGES
 from chibi_fn.inference.start import optimise_stage
+from chibi_fn.model.posterior import build_posterior
 from chibi_fn.planning.options import ImagingOptions
 from chibi_fn.planning.plan import make_plan
-from examples import gaussian
 from scenes.cases import CASES, files_of, plan_of
+from scenes.jets import empty_band
 from scenes.problems import small_band
 
 
@@ -48,14 +48,17 @@ def test_oj287_starts_with_its_bands_in_register(real_data):
     """Gains let one band slide over the other, into a false mode with a dipole in α."""
     plan = plan_of("jet", real_data)
     backend = Backend(precision="float32")
-    problem, position = Problem.of(plan.bands, plan.segments, plan.description.model, backend), None
+    model, position = plan.description.model, None
+    posterior = build_posterior(plan.bands, plan.segments, model, backend)
     for stage in range(START_STAGES):
-        position = optimise_stage(problem, position, stage, seed=0, chains=[0])
-    maps, comparison, _ = problem.posterior.predict(problem.posterior.variables(position))
-    low, high = (np.array(divmod(band.argmax(), 128)) for band in maps.bands[0])
+        position = optimise_stage(posterior, position, stage, seed=0, chains=[0])
+    drawn = posterior.stored(position)
+    values = posterior.values(posterior.split(position))
+    images = model.raster.images(values, posterior.rows.plane_frequencies)
+    low, high = (np.array(divmod(band.argmax(), 128)) for band in images)
     assert np.abs(high - low).max() <= 1
-    assert maps.spectral[0, 0, maps.reference.argmax()] > 0
-    assert np.mean(comparison.residual**2) < 1
+    assert drawn["posterior/alpha"][0, 0].flat[drawn["posterior/intensity"].argmax()] > 0
+    assert np.average(drawn["sample_stats/reduced_chi2"][0], weights=[*map(len, plan.bands)]) < 1
 
 
 def test_sampling_goes_on_until_it_has_converged(tmp_path, client, chibi, monkeypatch):
@@ -76,7 +79,7 @@ def test_sampling_goes_on_until_it_has_converged(tmp_path, client, chibi, monkey
 
 
 def model_of(**options):
-    bands = [gaussian.empty_band(frequency, None) for frequency in (12.1e9, 8.1e9)]
+    bands = [empty_band(frequency) for frequency in (12.1e9, 8.1e9)]
     bands = [replace(band, visibility=band.visibility + 1) for band in bands]
     return make_plan(bands, ImagingOptions(**options)).description.model
 
@@ -93,10 +96,10 @@ def test_a_rectangular_field_off_centre(fov):
 
 def test_defaults_follow_the_paper_and_the_data():
     model = model_of(fov="20mas", gain_prior={"mk": 1.0, "*": 0.1})
-    assert (model.order, model.reference_frequency) == (1, pytest.approx(8.1e9))
-    assert model.flux_prior > 0
-    assert model.mean_fwhm < 5 * MAS
-    assert (model.gain_prior, model.station_gain_priors) == (0.1, {"MK": 1.0})
+    assert (len(model.maps), model.raster.reference_frequency) == (1, pytest.approx(8.1e9))
+    assert model.raster.flux_prior > 0
+    assert model.raster.mean.fwhm < 5 * MAS
+    assert (model.gains.prior, model.gains.station_priors) == (0.1, {"MK": 1.0})
     fixed = model_of(fov="20mas", flux="600mJy", gains=False)
-    assert (fixed.flux, fixed.flux_prior) == (pytest.approx(0.6), 0)
-    assert fixed.mean_fwhm == pytest.approx(10 * MAS)
+    assert (fixed.raster.flux, fixed.raster.flux_prior) == (pytest.approx(0.6), 0)
+    assert fixed.raster.mean.fwhm == pytest.approx(10 * MAS)

@@ -16,7 +16,7 @@ from chibi_fn.planning.options import ImagingOptions
 from chibi_fn.planning.plan import make_plan
 from chibi_fn.simulate import Schedule, coverage
 from tests.io.uvfits.builder import File, cells
-from tests.workflows.jets import observed, rows_of, times
+from tests.planning.jets import observed, rows_of, times
 
 POINT = ((0.0, 0.0, 0.0, 1.0),)
 NO_TRIAL = {
@@ -256,7 +256,7 @@ def test_a_dish_answers_to_either_name(two_namings, name):
     low, high = plan(*two_namings, exclude_stations=[name]).bands
     assert low.stations == high.stations == tuple(n for n in point().stations if n != "LA")
     made = plan(*two_namings, gain_prior={name: 1.0, "*": 0.2})
-    assert made.description.model.station_gain_priors == {"LA": 1.0}
+    assert made.description.model.gains.station_priors == {"LA": 1.0}
     assert "LA=V_LA" in said(made, "stations")
 
 
