@@ -110,14 +110,22 @@ def stack(arrays: Sequence[Array], *, axis: int = 0) -> Node:
 def take(x: Array, indices: Array, *, axis: int = 0) -> Node:
     """`indices` are not negative, unless they are constants."""
     axis = normalize_axis_index(axis, x.ndim)
-    if type(indices) is np.ndarray and indices.size and indices.min() < 0:
-        indices = indices % x.shape[axis]
+    indices = _from_start(indices, x.shape[axis])
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
-    return Node("take", [lift(x), lift(indices)], axis, shape, x.dtype)
+    return Node("take", [lift(x), indices], axis, shape, x.dtype)
+
+
+def _from_start(indices: Array, length: int) -> Node:
+    """A GPU would read outside its array, and a pullback would miss the entry."""
+    node = lift(indices)
+    if not nodes.is_known(node) or np.all((node.value >= 0) & (node.value < length)):
+        return node
+    return lift(np.arange(length)[node.value])
 
 
 def take_along_axis(x: Array, indices: Array, *, axis: int = -1) -> Node:
     axis, flat = normalize_axis_index(axis, x.ndim), lift(0)
+    indices = _from_start(indices, x.shape[axis])
     for each, places in enumerate(np.indices(x.shape, sparse=True)):
         flat = elementwise(
             "add", elementwise("multiply", flat, x.shape[each]), indices if each == axis else places
