@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextvars import Context
 from itertools import count
 from typing import Any, TypeAlias
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 import numpy as np
 
@@ -226,9 +226,9 @@ def convert(node: Node, dtype: Any) -> Node:
         return Node("map", [node], "astype", node.shape, dtype)
     if (values := _CONVERTED.get(key := (node.detail, node.shape, node.dtype, dtype))) is None:
         _CONVERTED[key] = values = node.value.astype(dtype)
-    converted = lift(values)
-    converted.source = node  # type: ignore[attr-defined]  # Alive, so that its id stays its own.
-    return converted
+        # The source lives as long as its entry, so that no other array can take its id.
+        finalize(values, id, node.value)
+    return lift(values)
 
 
 def promoted(items: Sequence[Any]) -> list[Node]:
