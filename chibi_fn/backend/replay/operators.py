@@ -32,8 +32,14 @@ COSTLY = frozenset({*_OF_ONE[:19], "atan2", "hypot", "pow", "logaddexp", "remain
 
 TYPES = {
     "bool": "bool",
+    "int8": "signed char",
+    "int16": "short",
     "int32": "int",
     "int64": "long long",
+    "uint8": "unsigned char",
+    "uint16": "unsigned short",
+    "uint32": "unsigned",
+    "uint64": "unsigned long long",
     "float32": "float",
     "float64": "double",
     "complex64": "Complex<float>",
