@@ -42,6 +42,6 @@ class Pin(Likelihood):
         if (raster := predicted.sky.find(Raster)) is None:
             raise ChibiError("a pin needs a Raster")
         image = raster.images(values, rows.plane_frequencies)[-1]
-        moments = rows.planned(self, lambda: self.moments(raster.grid, rows.beam))
+        moments = rows.planned((self, raster.grid), lambda: self.moments(raster.grid, rows.beam))
         sums = sum_of_products(namespace(image).reshape(image, (*image.shape[:-2], 1, -1)), moments)
         return sums[..., 1:] / sums[..., :1]
