@@ -70,10 +70,11 @@ def check_density(posterior: Posterior) -> None:
     """That it can be recorded and differentiated, is finite, and keeps its chains apart."""
     host = posterior.on_host
     positions = 0.1 * np.random.default_rng(0).normal(size=(3, host.size))
-    (values, gradient), alone = (
-        _explained("the model", host, at) for at in (positions, positions[:1])
+    (values, gradient), *alone = (
+        _explained("the model", host, at) for at in (positions, *positions[:, None])
     )
-    if values.shape != (3,) or not np.allclose(values[:1], alone[0], 1e-3, 1e-3, equal_nan=True):
+    apart = np.ravel([value for value, _ in alone])
+    if values.shape != (3,) or not np.allclose(values, apart, 1e-3, 1e-3, equal_nan=True):
         raise ChibiError(f"a piece of the model mixes the chains of a batch. {_RULES}")
     if not (np.isfinite(values).all() and np.isfinite(gradient).all()):
         raise ChibiError(
