@@ -89,19 +89,24 @@ class Visibilities:
     @cached_property
     def _stokes_i(self) -> tuple[HostArray, HostArray]:
         """RR and LL both measure I. XX and YY differ by 2Q, so each needs the other."""
-        columns = {
-            name: (self.measured[:, n], self.noise[:, n])
-            for n, name in enumerate(self.correlations)
-        }
-        if "I" in columns:
-            return columns["I"]
-        if hands := [columns[name] for name in ("RR", "LL") if name in columns]:
-            weight = np.sum([sigma**-2.0 for _, sigma in hands], axis=0)
-            return np.sum([value / sigma**2 for value, sigma in hands], 0) / weight, weight**-0.5
-        if not {"XX", "YY"} <= columns.keys():
-            raise ChibiError(f"the correlations {', '.join(columns)} do not give Stokes I")
-        (first, of_first), (second, of_second) = columns["XX"], columns["YY"]
-        return (first + second) / 2, np.hypot(of_first, of_second) / 2
+        names, is_there = self.correlations, np.isfinite(self.noise)
+        is_linear = not {"I", "RR", "LL"} & set(names)
+        wanted = ["I"] if "I" in names else ["XX", "YY"] if is_linear else ["RR", "LL"]
+        hands = [names.index(each) for each in wanted if each in names]
+        if len(hands) < 1 + is_linear:
+            raise ChibiError(f"the correlations {', '.join(names)} do not give Stokes I")
+        if (lacking := np.flatnonzero(is_there[:, hands].sum(axis=1) < 1 + is_linear)).size:
+            raise ChibiError(
+                f"missing correlations leave no Stokes I in {lacking.size} of {len(self)} rows, "
+                f"first in row {lacking[0]}: leave those rows out"
+            )
+        values, noise = np.where(is_there, self.measured, 0)[:, hands], self.noise[:, hands]
+        if len(hands) == 1:
+            return values[:, 0], noise[:, 0]
+        if is_linear:
+            return values.mean(axis=1), np.hypot(*noise.T) / 2
+        weight = np.sum(noise**-2.0, axis=1)
+        return np.sum(values / noise**2, axis=1) / weight, weight**-0.5
 
     @property
     def visibility(self) -> HostArray:
