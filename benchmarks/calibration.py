@@ -11,24 +11,19 @@ is uniform. It exits with 1 if the ranks, or the share of truths inside an inter
 import argparse
 import json
 import time
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from chibi_fn.inference.problem import Problem
-from chibi_fn.inference.quantities import quantities
-from chibi_fn.model.spec import ModelSpec
 from matplotlib.figure import Figure
 from scipy import stats
 
-from benchmarks import prior_simulation as prior
 from chibi_fn.analysis.verdict.convergence import mixing
-from chibi_fn.backend import get_backend
-from chibi_fn.data.observation import Observation
-from chibi_fn.images.grid import Grid
 from chibi_fn.inference.chain import Chains
-from chibi_fn.inference.transition import Kernel
-from chibi_fn.model.instrument.gain_layout import gain_sites
+from chibi_fn.inference.transition import Transition
+from scenes import prior_simulation as prior
+from scenes.simulated_posterior import draws_at, measured, posterior_of
 
 CHAINS, WARMUP, DRAWS, THINNING = 4, 80, 50, 5
 LEVELS = 0.68, 0.95
@@ -38,75 +33,21 @@ BROKEN_NOISE = 0.5
 """The share of the true noise that the broken likelihood assumes."""
 
 
-def problem_of(data, noise):
-    names, bands = np.array(list(prior.STATIONS)), prior.coverage()
-    observations = [
-        Observation.from_arrays(
-            *(band.u, band.v, seen, noise, frequency),
-            time=57000.0 + band.scan,
-            station1=names[band.first],
-            station2=names[band.second],
-        )
-        for band, seen, frequency in zip(bands, data, prior.FREQUENCIES, strict=True)
-    ]
-    grid = Grid.square(prior.SIDE, prior.SIDE)
-    spec = ModelSpec(grid, prior.FREQUENCIES[0], prior.FLUX, prior.MEAN_FWHM, prior.FLUX_PRIOR)
-    segments = [band.scan for band in bands]
-    return Problem.of(observations, segments, spec, get_backend("numpy", "float32"))
-
-
-def sampled(problem, seed, warmup, draws):
+def sampled(posterior, seed, warmup, draws):
     """`[draws, chains, ...]` in the form of `prior_draw`, and the number of divergences."""
-    chains = Chains(problem, Kernel(problem), range(CHAINS), seed, warmup)
-    state, kept = chains.initial_state(), []
-    while len(kept) < draws:
-        state, report = chains.step(state)
-        kept += [] if report is None else [np.array(state.position)]
-    stored = quantities(problem.posterior, np.concatenate(kept))
-    found = {path.partition("/")[2]: np.asarray(values, float) for path, values in stored.items()}
-    sites = gain_sites(problem.bands, problem.segments)
-    station = np.searchsorted(list(prior.STATIONS), sites.station)
-    for name in "gain_amplitude", "gain_phase":
-        table = np.zeros((draws * CHAINS, len(problem.bands), prior.SCANS, len(prior.STATIONS)))
-        table[:, sites.gain_set, np.rint(sites.time - 57000).astype(int), station] = found[name]
-        found[name] = table
-    return {n: v.reshape(draws, CHAINS, *v.shape[1:]) for n, v in found.items()}, state.divergences
-
-
-def measured(draw, data):
-    """What is ranked, for the truth or for many draws."""
-    image, alpha, middle = draw["intensity"], draw["alpha"][..., 0, :, :], prior.SIDE // 2
-    amplitude, phase = draw["gain_amplitude"], draw["gain_phase"]
-    misfits = (
-        seen - prior.model_visibilities(draw, number, band)
-        for number, (band, seen) in enumerate(zip(prior.coverage(), data, strict=True))
-    )
-    return {
-        "flux": draw["flux"],
-        "σ": draw["sigma"][..., 0],
-        "ρ of the image": draw["rho"][..., 0],
-        "ρ of α": draw["rho"][..., 1],
-        "floor": draw["floor"],
-        "a pixel": image[..., middle, middle],
-        "α of a pixel": alpha[..., middle, middle],
-        "α of the whole": np.sum(image * 2**alpha, axis=(-2, -1)) / draw["flux"],
-        "α offset": draw["alpha_offset"][..., 0],
-        "flux scale": draw["flux_scale"][..., 1],
-        "gain amplitude, low band": amplitude[..., 0, 0, 0],
-        "gain amplitude, high band": amplitude[..., 1, 1, 4],
-        "gain phase, low band": np.sin(phase[..., 0, 2, 0] - phase[..., 0, 2, 3]),
-        "gain phase, high band": np.sin(phase[..., 1, 0, 1] - phase[..., 1, 0, 4]),
-        # It depends on every unknown and on the data, so it shows faults that the others miss.
-        "χ²": sum(np.sum(np.abs(each) ** 2, axis=-1) for each in misfits),
-    }
+    steps = Chains(Transition(posterior), range(CHAINS), seed, warmup).draws()
+    states = [state for state, _ in islice(steps, draws)]
+    found = draws_at(posterior, np.concatenate([each.position for each in states]))
+    shaped = {name: each.reshape(draws, CHAINS, *each.shape[1:]) for name, each in found.items()}
+    return shaped, states[-1].divergences
 
 
 def simulate(seed, *, broken=False, warmup=WARMUP, draws=DRAWS):
     """One line of the file. Ranks are spread over their step, so they are uniform on (0, 1)."""
     random, start = np.random.default_rng([seed, 1]), time.process_time()
     truth, data = prior.simulation(random)
-    problem = problem_of(data, prior.NOISE * (BROKEN_NOISE if broken else 1))
-    found, divergences = sampled(problem, seed, warmup, draws)
+    posterior = posterior_of(data, prior.NOISE * (BROKEN_NOISE if broken else 1))
+    found, divergences = sampled(posterior, seed, warmup, draws)
     true, drawn = measured(truth, data), measured(found, data)
     below = {name: values[::THINNING] < true[name] for name, values in drawn.items()}
     return {

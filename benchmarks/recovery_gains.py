@@ -7,12 +7,12 @@ import math
 
 import numpy as np
 
-from benchmarks import prior_simulation as prior
 from benchmarks.recovery import Trial, empty_band, posterior_of
 from chibi_fn import Grid
 from chibi_fn.images.grid import UAS
 from chibi_fn.model.instrument.phase_transfer import PhaseTransfer
 from chibi_fn.simulate import observe, random_gains, shared_phases
+from scenes import prior_simulation as prior
 
 FREQUENCIES = 86e9, 230e9
 RATIO = FREQUENCIES[1] / FREQUENCIES[0]

@@ -49,6 +49,10 @@ def small_band(frequency, seed, sigma=0.05, knot=0.0):
     )
 
 
+def small_bands(*arguments):
+    return [small_band(frequency, seed, *arguments) for seed, frequency in enumerate((8e9, 12e9))]
+
+
 def small_raster(**fields):
     return replace(Raster(GRID, 8e9, 1.0, GaussianMean(3.0)), **fields)
 
@@ -63,15 +67,14 @@ def small_model(
 
 def small_problem(backend=None, *, bands=None, model=None, **choices):
     """The posterior of `model`, or else of `small_model(**choices)`. Each time is a segment."""
-    bands = bands or [small_band(frequency, seed) for seed, frequency in enumerate((8e9, 12e9))]
+    bands = bands or small_bands()
     segments = [np.unique(band.time, return_inverse=True)[1] for band in bands]
     return build_posterior(bands, segments, model or small_model(**choices), backend or Backend())
 
 
 def structured_problem(**choices):
     """Strong signal from a source unlike the mean image, so that the whole chart acts."""
-    bands = [small_band(frequency, seed, 0.015, 0.5) for seed, frequency in enumerate((8e9, 12e9))]
-    return small_problem(bands=bands, **choices)
+    return small_problem(bands=small_bands(0.015, 0.5), **choices)
 
 
 MODELS = {

@@ -1,5 +1,7 @@
 """Derived Jᵀv and Jv against differences, for each function of the standard."""
 
+import weakref
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -9,6 +11,7 @@ from hypothesis.extra.numpy import basic_indices
 
 from chibi_fn.backend import accelerate, control, jvp, sum_of_products, to_host, vjp, with_gradient
 from chibi_fn.backend.primitives import add_to_columns, columns_of, replacement_sources, roll_each
+from chibi_fn.backend.replay import standard
 from chibi_fn.backend.sparse import Sparse
 from tests.backend.emulation import emulated, needs_compiler
 from tests.conftest import installed_backend
@@ -54,6 +57,10 @@ FUNCTIONS = {
     "triangles": lambda xp, x: xp.tril(x) + xp.triu(x, k=2) * xp.meshgrid(x[0, 0], x[0, :, 0])[0],
     "gathers": lambda xp, x: (
         complex_of(x)[..., np.array([3, -1, 0])] * xp.take(x, COLUMNS[0][:1], axis=2)
+    ),
+    "gathers from the end": lambda xp, x: (
+        xp.take(x, xp.asarray([-1, 0, -3]), axis=2)
+        * xp.take_along_axis(x, xp.asarray([[[-1], [0], [-4]]]), axis=2)
     ),
     "a moving gather": lambda xp, x: xp.take_along_axis(x * x, xp.argsort(x), axis=-1),
     "running sums": lambda xp, x: xp.cumulative_sum(x, axis=1, include_initial=True) ** 2,
@@ -137,6 +144,21 @@ def test_constants_take_the_precision_of_the_argument():
     value, gradient = both(np.ones((2, 4), np.float32))
     assert value.dtype == gradient.dtype == np.float32
     np.testing.assert_allclose(gradient[1], TABLE @ np.exp(TABLE[0]), rtol=1e-5)
+
+
+def test_a_converted_constant_keeps_its_source_for_as_long_as_it_is_shared():
+    """It is found by the id of its source, which Python could give to another array."""
+    source = weakref.ref(table := np.ones(6400))
+    view = standard.reshape(standard.astype(table, np.float32), (80, 80))
+    del table
+    assert source() is not None
+    del view
+    assert source() is None
+
+
+def test_a_constant_index_past_the_end_is_refused():
+    with pytest.raises(IndexError, match="3 is out of bounds"):
+        vjp(lambda x: array_namespace(x).take(x, np.array([3])), np.ones(3), np.ones(1))
 
 
 def test_an_argument_may_be_changed_between_calls():

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
-from chibi_fn.backend import Backend, accelerate, get_backend, matmul, sum_of_products, to_host
-from chibi_fn.backend.primitives import replace_at, replacement_sources, roll_each
+from chibi_fn.backend import Backend, accelerate, get_backend, matmul, sum_of_products, to_host, vjp
+from chibi_fn.backend.primitives import add_to_columns, replacement_sources, roll_each
 from chibi_fn.backend.rows import iterate_rows
-from chibi_fn.backend.sparse import gathered_product, sparse_product
+from chibi_fn.backend.sparse import Sparse
 from chibi_fn.errors import ChibiError
 
 sizes, seeds = st.integers(1, 40), st.integers(0, 999)
@@ -23,8 +24,8 @@ def test_sparse_products_match_dense(backend, rows, columns, seed):
     dense = random.normal(size=(rows, columns))
     dense *= random.random(dense.shape) < random.random((rows, 1)) ** 3
     matrix, x = scipy.sparse.csr_array(dense), random.normal(size=(2, 3, columns))
-    for make in sparse_product, gathered_product:
-        found = to_host(make(matrix, backend)(backend.asarray(x)))
+    for product in Sparse(matrix), backend.put(Sparse(matrix).gathered):
+        found = to_host(product(backend.asarray(x)))
         np.testing.assert_allclose(found, x @ dense.T, atol=1e-12)
 
 
@@ -36,18 +37,37 @@ def test_each_row_rolls_by_its_own_shift(backend, seed):
     np.testing.assert_array_equal(to_host(roll_each(*backend.put((maps, shifts)))), expected)
 
 
-def test_replace_at(backend):
-    indices = np.array([3, 0])
-    arrays = backend.put((np.zeros((2, 4)), indices, np.array([[1.0, 2], [3, 4]])))
-    found = replace_at(*arrays, sources=backend.asarray(replacement_sources(4, indices)))
-    assert to_host(found).tolist() == [[2, 0, 0, 1], [4, 0, 0, 3]]
+def test_add_to_columns(backend):
+    indices, values = np.array([3, 0]), np.array([[1.0, 2], [3, 4]])
+    arrays = np.full((2, 4), 10.0), indices, replacement_sources(4, indices), values
+    found = add_to_columns(*backend.put(arrays))
+    assert to_host(found).tolist() == [[12, 10, 10, 11], [14, 10, 10, 13]]
 
 
-@pytest.mark.parametrize("axis", [-1, -2])
-def test_sum_of_products(backend, axis):
-    a, b = np.random.default_rng(0).normal(size=(2, 3, 4, 5))
-    found = to_host(sum_of_products(backend.asarray(a), backend.asarray(b[0]), axis=axis))
-    np.testing.assert_allclose(found, (a * b[0]).sum(axis))
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(4,), (4,)],
+        [(4, 4), (4, 4)],
+        [(3, 4), (4,)],
+        [(3, 1), (3, 4)],
+        [(3, 4, 5), (4, 5)],
+        [(1, 4, 1), (2, 3, 1, 5)],
+    ],
+    ids=str,
+)
+def test_sum_of_products_on_every_axis(backend, shapes):
+    random = np.random.default_rng(0)
+    a, b = (random.normal(size=shape) for shape in shapes)
+    for axis in range(-(a * b).ndim, (a * b).ndim):
+        plain, expected = partial(sum_of_products, axis=axis), (a * b).sum(axis)
+        given, of = backend.put((a, b)), random.normal(size=expected.shape)
+        for function in plain, accelerate(plain, given[0]):
+            np.testing.assert_allclose(to_host(function(*given)), expected, strict=True)
+        pulled = to_host(vjp(lambda pair, f=plain: f(*pair), given, backend.asarray(of)))
+        # It is linear in each, so each cotangent gives the whole back.
+        for own, cotangent in zip((a, b), pulled, strict=True):
+            assert np.vdot(own, cotangent) == pytest.approx(np.vdot(of, expected))
 
 
 @given(shapes=products)

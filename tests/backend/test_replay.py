@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 import pytest
 
-from chibi_fn.backend import Backend, accelerate, control, matmul, namespace, sparse, to_host
+from chibi_fn.backend import Backend, accelerate, control, matmul, namespace, to_host, with_gradient
 from chibi_fn.backend.records import arrays_in
 from chibi_fn.backend.replay.operators import EXPRESSIONS
 from chibi_fn.images.catalogue import named_template
 from chibi_fn.images.grid import Grid
 from chibi_fn.images.template import render
-from chibi_fn.inference.chart import charted_posterior
+from chibi_fn.inference.chart import charted_density
 from chibi_fn.inference.geometry import fit_geometry
 from chibi_fn.model.transform import plan_transform
 from chibi_fn.vida import descent
@@ -31,7 +31,6 @@ def replay(request, monkeypatch):
     if request.param == "emulated GPU":
         if not shutil.which("g++"):
             pytest.skip("there is no C++ compiler to emulate a GPU with")
-        monkeypatch.setattr(sparse, "NUMPY", None)
         return Backend(), emulated
     backend = installed_backend(request.param)
     return backend, partial(accelerate, like=backend.asarray([0.0]))
@@ -90,7 +89,12 @@ def test_reductions_of_every_shape(replay):
         xp = namespace(arrays[0])
         sums = [(xp.sum(x, axis=1), xp.max(x - 9, axis=1, keepdims=True)) for x in arrays]
         x = arrays[1]
-        return (*sums, xp.mean(x, axis=(0, 2)), xp.count_nonzero(x > 0), xp.all(x > -2, axis=1))
+        return (
+            *sums,
+            xp.mean(x, axis=(0, 2)),
+            xp.asarray(xp.count_nonzero(x > 0)),
+            xp.all(x > -2, axis=1),
+        )
 
     shapes = (2, 0, 3), (3, 2, 4), (2, 7, 3), (19, 30, 1), (2, 3000, 1), (2, 200, 9)
     assert_replays(replay, reduce, *(normal(*shape) for shape in shapes[1:]))
@@ -117,13 +121,31 @@ def test_constants_mix_with_arguments(replay):
     assert_replays(replay, look_up, np.array([2, 0]), expected=expected)
 
 
+def test_host_constants_of_any_layout_and_type(replay):
+    table = normal(70, 80)
+    table.flags.writeable = False
+    layouts = table.T, table[::-2, 3::7], np.broadcast_to(table[0], (70, 80)), table.astype(">f8")
+    types = [np.arange(3).astype(kind) for kind in ("?", "i1", "u1", "i2", "u2", "i4", "u4", "u8")]
+
+    def use(x):
+        xp = namespace(x)
+        return (
+            *(x[:, : len(each)] @ each + x[:, :1] * each[:1] for each in layouts),
+            *(xp.take(x, each, axis=1) for each in types[1:]),
+            *(xp.where(x[:, :3] > 0, each, each[::-1]) * x[:, :3] for each in types),
+            x * np.array(2.5) + np.float64(1),
+            xp.asarray(table.T),
+        )
+
+    assert_replays(replay, use, normal(30, 80))
+
+
 def test_the_sampler_s_density(replay):
-    host, problem = structured_problem(), structured_problem(backend=replay[0])
-    positions = random_positions(host.posterior, 0, chains=3)
-    chart = fit_geometry(host, positions, np.random.default_rng(0), probes=16).chart
+    posterior = structured_problem()
+    positions = random_positions(posterior, 0, chains=3)
+    chart = fit_geometry(posterior, positions, np.random.default_rng(0), probes=16).chart
     arguments = positions, chart, np.array([[0, 0], [1, -2], [5, 3]])
-    plain, fast = (partial(charted_posterior, p.posterior) for p in (host, problem))
-    assert_replays(replay, fast, *arguments, expected=plain(*arguments))
+    assert_replays(replay, with_gradient(partial(charted_density, posterior)), *arguments)
 
 
 def test_the_gridded_transform(replay):

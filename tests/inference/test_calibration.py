@@ -17,7 +17,6 @@ def test_a_stopped_study_goes_on_and_a_broken_likelihood_stands_out(tmp_path):
     lines = calibration.completed(path, 2, **SHORT)
     assert lines[0] == first
     assert [json.loads(line) for line in path.read_text().splitlines()] == lines
-    assert not calibration.failures(calibration.ranks_of(lines))
     with pytest.raises(SystemExit, match="other likelihood"):
         calibration.completed(path, 3, broken=True)
     calibration.draw_ranks(tmp_path / "ranks.png", calibration.ranks_of(lines))

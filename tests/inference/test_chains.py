@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
-from chibi_fn.inference.quantities import quantities
 
-from benchmarks.exactness import disagreement
 from chibi_fn.backend import Backend, control, to_host
 from chibi_fn.inference.chain import START_STAGES, Chains
+from chibi_fn.inference.pixels import maps
 from chibi_fn.inference.start import optimise_stage
-from chibi_fn.inference.transition import Kernel
+from chibi_fn.inference.transition import Transition
+from chibi_fn.model.sky.spectrum import Polynomial
 from chibi_fn.sampling.adaptation import Tuner
+from scenes.plain_nuts import disagreement
 from scenes.problems import small_problem, structured_problem
 from tests.conftest import installed_backend
 
@@ -16,7 +17,7 @@ WARMUP = 20
 
 def chains_on(backend, **model):
     problem = structured_problem(backend=backend, **model)
-    return Chains(problem, Kernel(problem), range(2), 0, WARMUP)
+    return Chains(Transition(problem), range(2), 0, WARMUP)
 
 
 def after(chains, state, steps):
@@ -37,7 +38,7 @@ def assert_draws_as_on_numpy(backend, warm):
     found, report = chains.step(chains.restored(warm))
     np.testing.assert_allclose(to_host(found.position), expected.position, atol=1e-6)
     assert to_host(report.n_steps).min() > 1
-    stored = to_host(quantities(chains.problem.posterior, found.position))
+    stored = to_host(chains.posterior.stored(found.position))
     np.testing.assert_allclose(stored["posterior/intensity"].sum(axis=(1, 2)), 1)
 
 
@@ -51,7 +52,7 @@ def test_a_draw_is_the_same_under_jax(warm):
 
 def test_the_start_and_warm_up_run_on_every_back_end(backend, warm, monkeypatch):
     monkeypatch.setattr("chibi_fn.inference.start.EVALUATIONS", 3)
-    chains, reference = chains_on(backend, order=0), chains_on(Backend(), order=0)
+    chains, reference = (chains_on(each, spectrum=Polynomial(0)) for each in (backend, Backend()))
     found, expected = (after(each, each.initial_state(), 2)[0] for each in (chains, reference))
     np.testing.assert_allclose(to_host(found.position), expected.position, atol=1e-6)
     # This step ends a window, so the geometry is fitted again.
@@ -83,7 +84,7 @@ def test_divergences_after_warm_up_shorten_the_step(warm):
 
 
 @pytest.mark.parametrize("problem", [small_problem, structured_problem])
-def test_the_kernel_samples_what_plain_nuts_does(problem):
+def test_the_transition_samples_what_plain_nuts_does(problem):
     """A short form of the benchmark, in Monte Carlo errors over all means and variances."""
     scores = disagreement(problem(), chains=16, draws=200)
     assert np.abs(scores).max() < 4.5
@@ -94,7 +95,7 @@ def test_the_start_brings_back_a_band_that_has_grown_in_another_place():
     problem = structured_problem()
     position = optimise_stage(problem, None, 0, 0, [0])
     moved = position.copy()
-    image, alpha = problem.maps(moved)[0]
+    image, alpha = maps(problem, moved)[0]
     alpha += (np.roll(image, 3, axis=1) - image) / np.log(12 / 8)
     found, expected = (optimise_stage(problem, each, 1, 0, [0]) for each in (moved, position))
     np.testing.assert_array_equal(found, expected)

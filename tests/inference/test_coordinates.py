@@ -8,14 +8,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chibi_fn.backend import to_host
+from chibi_fn.backend import to_host, with_gradient
 from chibi_fn.inference import compression, geometry
-from chibi_fn.inference.chart import charted_posterior, to_point, to_position
-from chibi_fn.inference.frame import fit_template
+from chibi_fn.inference.chart import charted_density, to_point, to_position
+from chibi_fn.inference.frame import matcher_of
 from chibi_fn.inference.geometry import fit_geometry
 from chibi_fn.inference.hyper_moves import hyper_proposals
 from chibi_fn.inference.moves import Shift, Translation, change_floor, translate
+from chibi_fn.inference.pixels import maps, mean_image
 from chibi_fn.inference.warp import pivot_matrix
+from chibi_fn.model.sky.raster import less_mean
+from chibi_fn.model.sky.spectrum import Polynomial
 from chibi_fn.sampling.metric import Diagonal, with_curvature
 from scenes.problems import (
     MODELS,
@@ -32,9 +35,9 @@ seeds = st.integers(0, 10**6)
 frames = st.tuples(st.integers(-7, 7), st.integers(-7, 7)).map(lambda pair: np.array([pair]))
 
 
-def geometry_for(problem, seed):
-    anchors = 3 * random_positions(problem.posterior, seed, chains=3)
-    return fit_geometry(problem, anchors, np.random.default_rng(seed), probes=16)
+def geometry_for(posterior, seed):
+    anchors = 3 * random_positions(posterior, seed, chains=3)
+    return fit_geometry(posterior, anchors, np.random.default_rng(seed), probes=16)
 
 
 def log_determinant(function, at):
@@ -52,24 +55,25 @@ def test_the_chart_has_the_right_inverse_jacobian_and_gradient(
     monkeypatch.setattr(geometry, "CLEAR_DEPARTURE", np.inf if kind == "prior" else 0)
     monkeypatch.setattr(geometry, "UNSEEN_FLOOR", np.inf if kind == "faint floor" else -np.inf)
     monkeypatch.setattr(geometry, "SMALL_SIGMA", 0.0)
-    problem = small_problem(**model)
-    posterior, chart = problem.posterior, geometry_for(problem, seed).chart
+    posterior = small_problem(**model)
+    chart = geometry_for(posterior, seed).chart
     assert (chart.usual_mean is None) == (kind == "bright floor")
     position = 2 * random_positions(posterior, seed + 1)
     point = to_point(posterior, position, chart, frame)
     np.testing.assert_allclose(to_position(posterior, point, chart, frame), position, atol=1e-9)
 
-    density = partial(charted_posterior, posterior, chart=chart, frame=frame)
+    density = with_gradient(partial(charted_density, posterior, chart=chart, frame=frame))
     unfold = partial(to_position, posterior, chart=chart, frame=frame.repeat(posterior.size, 0))
     expected = posterior(position)[0] + log_determinant(unfold, point)
-    expected += np.prod(posterior.field_shape) * np.log(2 * np.pi) / 2
+    # The warp's log Jacobian leaves out this constant.
+    expected -= np.log(chart.warp.slope).sum()
     assert density(point)[0] == pytest.approx(expected, abs=1e-4)
     assert_gradient_matches(density, point, blocks_of(posterior))
 
 
 def test_the_warp_inverts_at_a_pixel_far_brighter_than_usual():
-    problem = structured_problem()
-    warp = geometry_for(problem, 0).chart.warp
+    posterior = structured_problem()
+    warp = geometry_for(posterior, 0).chart.warp
     rows = np.zeros((1, len(warp.sources)))
     rows[0, warp.indices] = (warp.from_pivots @ warp.usual).ravel()
     rows[0, warp.indices[np.argmin(warp.usual[0])]] += 12
@@ -79,8 +83,8 @@ def test_the_warp_inverts_at_a_pixel_far_brighter_than_usual():
 @pytest.mark.parametrize("transposed", [False, True])
 @given(seed=seeds, backward=st.booleans())
 def test_a_translation_keeps_volume_and_is_undone_by_its_opposite(transposed, seed, backward):
-    problem = small_problem()
-    posterior, shift = problem.posterior, Shift.on(problem, transposed=transposed)
+    posterior = small_problem()
+    shift = Shift.on(posterior, transposed=transposed)
 
     def moved(positions, backward):
         return translate(posterior, shift, positions, np.full(len(positions), 1.0 - backward))
@@ -95,12 +99,10 @@ def test_a_translation_keeps_volume_and_is_undone_by_its_opposite(transposed, se
 
 @given(seed=seeds, uniform=st.floats(0, 0.4))
 def test_a_change_of_floor_holds_the_fluctuations_and_can_be_undone(seed, uniform):
-    posterior = small_problem().posterior
+    posterior = small_problem()
 
     def fluctuations(position):
-        fields, hyper, _ = posterior.variables(position)
-        prior = posterior.field_prior
-        return prior.less_mean(fields, prior.mean_image(hyper)[0])
+        return less_mean(posterior.split(position).fields, mean_image(posterior, position))
 
     position = random_positions(posterior, seed)
     moved = change_floor(posterior, position, np.array([uniform]))
@@ -116,14 +118,14 @@ def test_a_change_of_floor_holds_the_fluctuations_and_can_be_undone(seed, unifor
 @settings(max_examples=3)
 @given(seed=seeds, uniform=st.floats(0, 0.4))
 def test_moves_of_the_prior_hold_the_sky_and_its_volume(model, count, seed, uniform):
-    posterior = small_problem(**MODELS[model]).posterior
+    posterior = small_problem(**MODELS[model])
     position, proposals = random_positions(posterior, seed), list(hyper_proposals(posterior))
     assert len(proposals) == count
     for propose in proposals:
         moved = propose(position, np.array([uniform]))
         assert not np.allclose(moved, position)
         np.testing.assert_allclose(propose(moved, np.array([1 - uniform])), position, atol=1e-12)
-        likelihoods = (posterior(at)[0] - posterior.log_prior(at) for at in (moved, position))
+        likelihoods = (posterior.log_likelihood(posterior.split(at)) for at in (moved, position))
         np.testing.assert_allclose(*likelihoods)
         everywhere = partial(propose, uniform=np.full(posterior.size, uniform))
         assert log_determinant(everywhere, position) == pytest.approx(0, abs=1e-6)
@@ -135,15 +137,15 @@ def test_weak_stations_follow_a_translation(transposed):
     places = np.random.default_rng(0).uniform(-0.1, 0.1, (2, 4))
     band = small_band(8e9, 0, sigma=0.3)
     u, v = places[:, band.station1] - places[:, band.station2]
-    problem = small_problem(bands=[replace(band, u=u, v=v)], order=0)
-    posterior, shift = problem.posterior, Shift.on(problem, transposed=transposed)
+    posterior = small_problem(bands=[replace(band, u=u, v=v)], spectrum=Polynomial(0))
+    shift = Shift.on(posterior, transposed=transposed)
     position = np.zeros((1, posterior.size))
-    problem.maps(position)[0, 0, 2:4, 2:4] = 30
+    maps(posterior, position)[0, 0, 2:4, 2:4] = 30
 
     def fit(at):
-        return posterior.predict(posterior.variables(at)).comparison.residual
+        return posterior.residual(posterior.split(at))[:, : 2 * len(band)]
 
-    bare = shift._replace(of_instrument=0 * shift.of_instrument)
+    bare = shift._replace(of_gains=0 * shift.of_gains)
     followed, left = (fit(translate(posterior, s, position, np.ones(1))) for s in (shift, bare))
     assert np.abs(followed - fit(position)).max() < 0.03 * np.abs(left - fit(position)).max()
 
@@ -153,8 +155,8 @@ def test_a_translation_suits_the_prior_far_better_than_a_roll():
     white = np.random.default_rng(0).normal(size=(40 * 48, 30))
     fields = np.linalg.solve(np.linalg.cholesky(precision).T, white).T.reshape(30, 40, 48)
 
-    def energy(maps):
-        flat = maps.reshape(30, -1)
+    def energy(moved):
+        flat = moved.reshape(30, -1)
         return 0.5 * np.vecdot(flat @ precision, flat).mean()
 
     repaired, rolled = Translation.on(40, 48)(fields, 0 * fields), np.roll(fields, 1, axis=-1)
@@ -166,9 +168,9 @@ def test_a_translation_suits_the_prior_far_better_than_a_roll():
 def test_frames_find_a_rolled_image_with_the_spread_asked_for(up, right):
     y, x = np.ogrid[-10:10, -13:14]
     image = np.exp(-(x**2 + y**2) / 18)
-    template, rolled = fit_template(image, 5.0), np.roll(image / image.sum(), (up, right), (0, 1))
-    assert template.best_frame(rolled[None]).tolist() == [[up, right]]
-    weights = np.exp(template.log_weights(rolled[None], 0.7)).reshape(image.shape)
+    matcher, rolled = matcher_of(image, 5.0), np.roll(image / image.sum(), (up, right), (0, 1))
+    assert matcher.best_frame(rolled[None]).tolist() == [[up, right]]
+    weights = np.exp(matcher.log_weights(rolled[None], 0.7)).reshape(image.shape)
     weights = np.roll(weights, (10 - up, 13 - right), (0, 1))
     assert np.sqrt((weights * x**2).sum()) == pytest.approx(0.7, rel=0.1)
     assert weights[np.hypot(x, y) > 5].sum() < 1e-8, "a distant frame would diverge"

@@ -4,12 +4,10 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
-from chibi_fn.model.instrument_choice import build_instrument
-from chibi_fn.model.spec import ModelSpec
 
-from chibi_fn.backend import Backend
+from chibi_fn.backend import with_gradient
 from chibi_fn.data.observation import Observation
-from scenes.problems import GRID
+from chibi_fn.data.visibilities import Visibilities
 
 
 def band_of(segments, seed=0, snr=(30, 300), frequency=8e9, minutes=20):
@@ -33,9 +31,8 @@ def segments_of(bands):
     return [np.unique(band.time, return_inverse=True)[1] for band in bands]
 
 
-def instrument_of(bands, **choices):
-    spec = ModelSpec(GRID, 8e9, 1.0, 3.0, **choices)
-    return build_instrument(bands, segments_of(bands), spec, Backend())
+def rows_of(*bands):
+    return Visibilities.of(bands, segments_of(bands))
 
 
 def near(band, seed, draws=()):
@@ -52,12 +49,12 @@ def relabelled(band, model, names, seed):
     return renamed.swapped(swaps).take(order), np.where(swaps, model.conj(), model)[order]
 
 
-def assert_pullback_matches(instrument, model, coordinates):
-    random, comparison = np.random.default_rng(0), instrument(model, coordinates)
-    of_model, of_coordinates = comparison.pullback(comparison.residual)
+def assert_derived_gradient_matches(log_density, model, coordinates):
+    random, both = np.random.default_rng(0), with_gradient(lambda pair: log_density(*pair))
+    _, (of_model, of_coordinates) = both((model, coordinates))
     for _ in range(3):
         along = 1e-7 * np.abs(model) * (random.normal(size=(len(model), 2)) @ [1, 1j])
         step = 1e-5 * random.normal(size=len(coordinates))
-        up, down = (instrument(model + s * along, coordinates + s * step) for s in (1, -1))
+        up, down = (log_density(model + s * along, coordinates + s * step) for s in (1, -1))
         slope = np.vdot(of_model, along).real + of_coordinates @ step
-        np.testing.assert_allclose(slope, (up.log_density - down.log_density) / 2, rtol=1e-4)
+        np.testing.assert_allclose(slope, (up - down) / 2, rtol=1e-4)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 from itertools import combinations, permutations
 
 import numpy as np
@@ -6,13 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from chibi_fn.backend import vjp, with_gradient
 from chibi_fn.errors import ChibiError
+from chibi_fn.model.likelihood import Prediction
+from chibi_fn.model.likelihood.closures import Closures
+from scenes.problems import random_positions, small_problem
 from tests.model.arrays import (
-    assert_pullback_matches,
+    assert_derived_gradient_matches,
     band_of,
-    instrument_of,
     near,
     relabelled,
+    rows_of,
     segments_of,
 )
 
@@ -22,8 +27,16 @@ MIXED = ["ABCDEF", "ABC DE", "AB BC CD DA", "ABCD AB AB CD", "ABC CD DEF", "AB"]
 """Split arrays, a square with no triangle, repeated baselines, and two triangles on a bridge."""
 
 
-def compare(band, model):
-    return instrument_of([band], closures=True)(model, NOTHING)
+def residual(band, model):
+    return Closures().residual({}, rows_of(band), Prediction(None, model, None))
+
+
+def log_density(band, model):
+    return Closures()({}, rows_of(band), Prediction(None, model, None))[..., 0]
+
+
+def gradient(band, model):
+    return with_gradient(partial(log_density, band))(model)[1]
 
 
 def any_independent_set(rows, random):
@@ -55,7 +68,7 @@ def test_it_is_the_gaussian_of_any_independent_triangles_and_quadrangles(snr, mi
     for loops, values in (triangles, logs.imag), (quadrangles, logs.real):
         design = any_independent_set(loops, random)
         chi2 += design @ values @ np.linalg.solve((design * variance) @ design.T, design @ values)
-    assert compare(band, model).log_density == pytest.approx(-chi2 / 2, rel=1e-5, abs=0)
+    assert log_density(band, model) == pytest.approx(-chi2 / 2, rel=1e-5, abs=0)
 
 
 @pytest.mark.parametrize(
@@ -69,10 +82,8 @@ def test_it_is_the_gaussian_of_any_independent_triangles_and_quadrangles(snr, mi
     ],
 )
 def test_the_set_is_as_large_as_the_gains_leave_room_for(segment, amplitudes, phases):
-    band = band_of([segment])
-    closures = instrument_of([band], closures=True)
+    closures = Closures().layout(rows_of(band_of([segment])))
     assert closures.is_closure.sum(axis=1).tolist() == [amplitudes, phases]
-    assert closures.degrees(slice(0, len(band))) == amplitudes + phases
 
 
 @given(seed=seeds)
@@ -81,9 +92,9 @@ def test_no_gain_changes_it(seed):
     gains = np.exp(random.normal(size=(len(MIXED), 6, 2)) @ [3, 10j])
     factor, model = band.row_gains(gains, *segments_of([band])), near(band, seed)
     corrupted = replace(band, visibility=band.visibility * factor, sigma=band.sigma * abs(factor))
-    expected = compare(band, model).residual
-    np.testing.assert_allclose(compare(corrupted, model).residual, expected, atol=1e-8)
-    np.testing.assert_allclose(compare(band, model * factor).residual, expected, atol=1e-8)
+    expected = residual(band, model)
+    np.testing.assert_allclose(residual(corrupted, model), expected, atol=1e-8)
+    np.testing.assert_allclose(residual(band, model * factor), expected, atol=1e-8)
 
 
 @given(seed=seeds, names=st.permutations("UVWXYZ"), tied=st.booleans())
@@ -93,22 +104,22 @@ def test_neither_names_nor_order_of_stations_matter_however_bad_the_fit(seed, na
         band = replace(band, visibility=np.ones(len(band), complex), sigma=np.full(len(band), 0.1))
     model = band_of(MIXED, seed + 1).visibility
     other = relabelled(band, model, dict(zip("ABCDEF", names, strict=True)), seed)
-    assert compare(*other).log_density == pytest.approx(compare(band, model).log_density, rel=1e-9)
+    assert log_density(*other) == pytest.approx(log_density(band, model), rel=1e-9)
 
 
 @given(seed=seeds)
-def test_the_pullback_is_the_gradient(seed):
+def test_the_gradient_matches_differences(seed):
     band = band_of(MIXED, seed, snr=(1, 100))
-    assert_pullback_matches(instrument_of([band], closures=True), near(band, seed), NOTHING)
+    assert_derived_gradient_matches(lambda at, _: log_density(band, at), near(band, seed), NOTHING)
 
 
 def test_white_noise_pulls_back_to_the_gauss_newton_curvature():
     band = band_of(MIXED, snr=(1, 100))
     model, count = near(band, 1), len(band)
-    rows, _ = compare(band, model).pullback(np.eye(2 * count))
+    rows = vjp(partial(residual, band), np.tile(model, (2 * count, 1)), np.eye(2 * count))
     along = 1e-7 * (near(band, 2) - model)
-    fall = compare(band, model - along).residual - compare(band, model + along).residual
-    np.testing.assert_allclose((rows.conj() @ along).real, fall / 2, atol=1e-12)
+    rise = residual(band, model + along) - residual(band, model - along)
+    np.testing.assert_allclose((rows.conj() @ along).real, rise / 2, atol=1e-12)
 
 
 def test_visibilities_that_are_mostly_noise_neither_bias_a_size_nor_spoil_chi2():
@@ -118,13 +129,13 @@ def test_visibilities_that_are_mostly_noise_neither_bias_a_size_nor_spoil_chi2()
     length2 = np.sum((places[segment, band.station1] - places[segment, band.station2]) ** 2, axis=1)
     truth = replace(band, visibility=np.exp(0j - length2 / 4), sigma=np.full(len(band), 1 / 30))
     assert np.mean(abs(truth.visibility) < 3 * truth.sigma) > 0.05
-    closures = instrument_of([replace(truth, visibility=near(truth, 1))], closures=True)
-    comparison = closures(truth.visibility, NOTHING)
-    slope = comparison.pullback(comparison.residual)[0].real * length2 * truth.visibility.real
+    seen = replace(truth, visibility=near(truth, 1))
+    slope = gradient(seen, truth.visibility).real * length2 * truth.visibility.real
     # Plain logarithms would give a mean of 0.8 deviations, and a reduced χ² of 1.16.
-    score, degrees = np.bincount(segment, slope), closures.degrees(slice(None))
+    score, degrees = np.bincount(segment, slope), Closures().layout(rows_of(seen)).is_closure.sum()
     assert abs(score.mean()) < 3 * score.std() / count**0.5
-    assert -2 * comparison.log_density / degrees == pytest.approx(1, abs=3 * (2 / degrees) ** 0.5)
+    chi2 = -2 * log_density(seen, truth.visibility)
+    assert chi2 / degrees == pytest.approx(1, abs=3 * (2 / degrees) ** 0.5)
 
 
 @pytest.mark.parametrize("segment", ["ABC", "ABCD"])
@@ -133,7 +144,7 @@ def test_a_weak_visibility_has_no_edge_where_its_phase_wraps(segment):
     band.sigma[-1] = abs(band.visibility[-1])
     models = np.tile(near(band, 1), (2000, 1))
     models[:, -1] *= np.exp(1j * np.linspace(0, 2 * np.pi, 2000))
-    values = compare(band, models).log_density
+    values = log_density(band, models)
     assert np.ptp(values) > 0.5
     assert np.abs(np.diff(values, 2)).max() < 1e-4 * np.ptp(values)
 
@@ -142,23 +153,26 @@ def test_model_and_data_may_vanish_on_a_weak_baseline():
     band = band_of(["ABCD"])
     model = band.visibility * [1, 1, 1, 1, 1, 1e-12]
     band.visibility[-1] = 0
-    comparison = compare(band, model)
-    assert comparison.log_density == pytest.approx(0, abs=1e-5)
-    assert np.abs(comparison.pullback(comparison.residual)[0] * band.sigma).max() < 0.01
+    assert log_density(band, model) == pytest.approx(0, abs=1e-5)
+    assert np.abs(gradient(band, model) * band.sigma).max() < 0.01
 
 
 def test_a_station_with_no_detection_is_left_out():
     band = band_of(["ABCDE"])
     band = replace(band, sigma=np.where(band.station2 == 4, abs(band.visibility) / 3, band.sigma))
     model, rest = near(band, 1), band.station2 != 4
-    assert compare(band, model).log_density == pytest.approx(
-        compare(band.take(rest), model[rest]).log_density
-    )
+    assert log_density(band, model) == pytest.approx(log_density(band.take(rest), model[rest]))
 
 
 @pytest.mark.parametrize("band", [band_of(["AB BC", "CA"]), band_of(["ABCD"], snr=(1, 4))])
 def test_a_band_without_closures_is_refused(band):
     with pytest.raises(ChibiError, match="12 GHz has no closure"):
-        instrument_of(
-            [band_of(["ABC"]), replace(band, frequency=1.5 * band.frequency)], closures=True
-        )
+        Closures().layout(rows_of(band_of(["ABC"]), replace(band, frequency=1.5 * band.frequency)))
+
+
+def test_reduced_chi2_counts_each_bands_closures():
+    bands = [band_of(["ABCDEF"]), band_of(["ABC CD DEF"], frequency=12e9)]
+    posterior = small_problem(bands=bands, gains=None, likelihood=Closures())
+    position = random_positions(posterior, 0)
+    chi2 = posterior.stored(position)["sample_stats/reduced_chi2"] @ [9 + 10, 1 + 2]
+    assert chi2 == pytest.approx(-2 * posterior.log_likelihood(posterior.split(position)))

@@ -1,27 +1,28 @@
-"""What every piece of the model owes: its pullback, batch axes, back ends, storing and resuming."""
+"""What every piece of the model owes: derivatives, batch axes, back ends, storing and resuming."""
 
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from chibi_fn.inference.quantities import quantities
 
-import tests.own_pieces  # noqa: F401 (it registers them)
-from chibi_fn import Grid, open_run, write_image
-from chibi_fn.backend import Backend, accelerate, control, to_host
+from chibi_fn import GaussianMean, Grid, Model, Raster, StationGains, open_run, write_image
+from chibi_fn.backend import Backend, accelerate, control, jvp, to_host, vjp
 from chibi_fn.execution import segment
 from chibi_fn.images.grid import UAS
-from chibi_fn.inference import chain, parametric, start
-from chibi_fn.inference import transition as kernel
+from chibi_fn.inference import chain, parametric, start, transition
 from chibi_fn.io.places import Place
 from chibi_fn.io.run.layout import create_run
 from chibi_fn.model.posterior import build_posterior
 from chibi_fn.planning.options import ImagingOptions
+from chibi_fn.planning.plan import make_plan, plan_with
+from scenes.heavy_tails import LogisticField, StudentNoise
 from scenes.problems import assert_gradient_matches, blocks_of, random_positions
-from scenes.runs import OPTIONS, advance, draws_of, observation, small_chunks
+from scenes.runs import CHUNK, OPTIONS, advance, draws_of, observation
 from tests.conftest import installed_backend
+from tests.own_pieces import Double, Efficiency, ExponentialDisk, Matern, Screen
 
 FITS = "a picture"
 PIECES = {
@@ -57,18 +58,36 @@ PIECES = {
         "prior": {"flux": "gamma:20,50mJy"},
     },
 }
+RASTER = Raster(Grid.square(8, 100 * UAS), 240e9, 1.0, GaussianMean(40 * UAS), flux_prior=0.2)
+COMPOSED = {
+    "screen": Model(Screen(RASTER), StationGains()),
+    "Gaussian field": Model(replace(RASTER, field_prior=Matern())),
+    "logistic field": Model(replace(RASTER, field_prior=LogisticField()), StationGains()),
+    "Student noise": Model(RASTER, StationGains(), StudentNoise()),
+    "Jones term": Model(RASTER, Efficiency()),
+    "mean image": Model(replace(RASTER, mean=ExponentialDisk())),
+    "no raster": Model(Double(), StationGains()),
+}
 
 
-@pytest.fixture(scope="module", params=PIECES)
-def piece(request, tmp_path_factory):
-    """A plan with the piece, made from options as a user gives them."""
-    options = OPTIONS | {"chains": 1, "draws": 6, "noise": 0.1} | PIECES[request.param]
+def plan_of(name, folder):
+    """Made as a user would: from options, or from a model of their own."""
+    bands = [observation(frequency) for frequency in (200e9, 240e9, 300e9)]
+    if name in COMPOSED:
+        return plan_with(COMPOSED[name], bands, ImagingOptions(chains=1, warmup=20, draws=6))
+    options = OPTIONS | {"chains": 1, "draws": 6, "noise": 0.1} | PIECES[name]
     if "mean_image" in options:
-        options["mean_image"] = tmp_path_factory.mktemp("image") / "mean.fits"
+        options["mean_image"] = folder / "mean.fits"
         pixels = np.random.default_rng(0).random((12, 12))
         write_image(options["mean_image"], pixels, Grid.square(12, 90 * UAS))
-    bands = [observation(frequency) for frequency in (200e9, 240e9, 300e9)]
-    plan = small_chunks(bands, ImagingOptions(**options))
+    return make_plan(bands, ImagingOptions(**options))
+
+
+@pytest.fixture(scope="module", params=[*PIECES, *COMPOSED])
+def piece(request, tmp_path_factory):
+    plan = plan_of(request.param, tmp_path_factory.mktemp("image"))
+    sampler = replace(plan.description.sampler, chunk=CHUNK)
+    plan = plan._replace(description=replace(plan.description, sampler=sampler))
 
     def on(backend):
         return build_posterior(plan.bands, plan.segments, plan.description.model, backend)
@@ -78,22 +97,34 @@ def piece(request, tmp_path_factory):
     return SimpleNamespace(plan=plan, on=on, posterior=posterior, positions=positions)
 
 
-def test_the_pullback_matches_finite_differences(piece):
+def test_the_gradient_matches_finite_differences(piece):
     posterior, positions = piece.posterior, piece.positions
     assert_gradient_matches(posterior, positions, blocks_of(posterior))
     np.testing.assert_allclose(posterior.log_density(positions), posterior(positions)[0])
 
 
+def test_the_residuals_jacobian_is_the_same_from_both_sides(piece):
+    posterior, at, random = piece.posterior, piece.positions, np.random.default_rng(0)
+    residual = control.recorded(lambda each: posterior.residual(posterior.split(each)))
+    along, of = random.normal(size=at.shape), random.normal(size=residual(at).shape)
+    pushed, rise = (
+        jvp(residual, at, along),
+        residual(at + 1e-6 * along) - residual(at - 1e-6 * along),
+    )
+    np.testing.assert_allclose(pushed, rise / 2e-6, rtol=1e-5, atol=1e-7 * np.abs(pushed).max())
+    np.testing.assert_allclose(np.vecdot(pushed, of), np.vecdot(vjp(residual, at, of), along))
+
+
 def test_batches_and_back_ends_agree(piece, backend, monkeypatch):
     monkeypatch.setattr(control, "_UNRECORDABLE", ())  # A GPU could not run it as it is.
     placed, posterior = backend.asarray(piece.positions), piece.on(backend)
-    both = accelerate(lambda each: (posterior(each), quantities(posterior, each)), placed)
+    both = accelerate(lambda each: (posterior(each), posterior.stored(each)), placed)
     (values, gradients), stored = to_host(both(placed))
     for row, position in enumerate(piece.positions[:, None]):
         value, gradient = piece.posterior(position)
         assert values[row] == pytest.approx(value[0])
         np.testing.assert_allclose(gradients[row], gradient[0], rtol=1e-6, atol=1e-6)
-        for path, alone in quantities(piece.posterior, position).items():
+        for path, alone in piece.posterior.stored(position).items():
             np.testing.assert_allclose(stored[path][row], alone[0], 1e-7, 1e-10, err_msg=path)
 
 
@@ -104,6 +135,16 @@ def test_jax_can_trace_it(piece):
 
     _, gradient = jax.eval_shape(piece.on(backend).__call__, backend.asarray(piece.positions))
     assert (gradient.shape, gradient.dtype) == (piece.positions.shape, np.float64)
+
+
+def test_jax_gives_the_same_values_for_a_users_pieces():
+    backend, sky = installed_backend("jax"), Screen(replace(RASTER, field_prior=LogisticField()))
+    model = Model(sky + Double(), Efficiency(), StudentNoise())
+    posterior = build_posterior([observation(200e9), observation(300e9)], None, model, backend)
+    placed = backend.asarray(positions := random_positions(posterior, 0, chains=3))
+    found = to_host(accelerate(posterior, placed)(placed))
+    for each, expected in zip(found, posterior.on_host(positions), strict=True):
+        np.testing.assert_allclose(each, expected, rtol=1e-9, atol=1e-9)
 
 
 def test_single_precision_stays_single_and_close(piece):
@@ -126,7 +167,7 @@ def hasty(monkeypatch):
         monkeypatch.setattr(module, "EVALUATIONS", 10)
     monkeypatch.setattr(parametric, "ROUNDS", ((2, 0.0),))
     for name in "DOUBLINGS", "MAX_STRIDE":
-        monkeypatch.setattr(kernel, name, 1)
+        monkeypatch.setattr(transition, name, 1)
     monkeypatch.setattr(chain, "_STEP_LIMITS", (1e-6, 0.03))  # So short a warm-up overshoots.
     monkeypatch.setattr(control, "Recording", Mock(side_effect=control.TooLarge))
 

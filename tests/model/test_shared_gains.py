@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -6,25 +7,34 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from chibi_fn.backend import Backend
+from chibi_fn.backend import jvp, sum_of_products
 from chibi_fn.errors import ChibiError
 from chibi_fn.model.instrument.gain_layout import amplitude_whitener, gain_sites
+from chibi_fn.model.instrument.gains import StationGains
 from chibi_fn.model.instrument.phase_links import phase_links
-from chibi_fn.model.instrument.phase_transfer import JUMP_CHANCE, PhaseTransfer
+from chibi_fn.model.instrument.phase_transfer import JUMP_CHANCE, PhaseTransfer, StepDensity
 from chibi_fn.simulate import shared_phases
 from tests.model.arrays import (
-    assert_pullback_matches,
+    assert_derived_gradient_matches,
     band_of,
-    instrument_of,
     near,
     relabelled,
-    segments_of,
+    rows_of,
 )
 
 seeds = st.integers(0, 2**31)
 TRACK = ["ABCD", "BCD", "AB CD", "ABCD", "ABCDE", "ACE"]
 FREQUENCIES = (86e9, 230e9, 345e9)
-SHARED = {"phase_transfer": True, "gain_timescale": 7200.0}
+
+
+def shared_gains(bands, **transfer):
+    gains = StationGains(timescale=7200.0, transfer=PhaseTransfer(**transfer))
+    return gains.coordinates(rows_of(*bands))
+
+
+def log_density(gains, model, coordinates):
+    fitted = gains(model, coordinates)
+    return fitted.log_prior - 0.5 * sum_of_products(fitted.residual, fitted.residual)
 
 
 def bands_of(track=TRACK, frequencies=FREQUENCIES, **choices):
@@ -32,19 +42,18 @@ def bands_of(track=TRACK, frequencies=FREQUENCIES, **choices):
 
 
 def links_of(bands, delay_step=np.pi, drift=0.3):
-    sites = gain_sites(bands, segments_of(bands))
-    return sites, phase_links(bands, sites, delay_step, drift)
+    rows = rows_of(*bands)
+    return gain_sites(rows), phase_links(rows, delay_step, drift)
 
 
 def log_prior(links, phases, drifts=0.0):
-    transfer = PhaseTransfer.of(links, Backend())
+    transfer = StepDensity(links)
     unknowns = np.append(phases, np.broadcast_to(drifts, len(links.drift_times)))
-    return transfer(links.changes @ unknowns)[0] + transfer.log_peak
+    return transfer(links.changes @ unknowns) + transfer.log_peak
 
 
 def test_amplitudes_have_the_covariance_of_an_ornstein_uhlenbeck_process():
-    bands = bands_of()
-    sites = gain_sites(bands, segments_of(bands))
+    sites = gain_sites(rows_of(*bands_of()))
     deviation = np.where(sites.station == "C", 1.0, 0.2)
     whitener = amplitude_whitener(sites, deviation, 3600.0).toarray()
     same = (sites.gain_set[:, None] == sites.gain_set) & (sites.station[:, None] == sites.station)
@@ -107,29 +116,29 @@ def test_the_names_of_the_stations_do_not_matter(seed, names):
     others = [relabelled(*pair, names, seed) for pair in zip(bands, models, strict=True)]
     values = []
     for own_bands, own_models in (bands, models), zip(*others, strict=True):
-        instrument = instrument_of(own_bands, **SHARED)
-        values.append(instrument(np.concatenate(own_models), np.zeros(instrument.size)).log_density)
+        gains = shared_gains(own_bands)
+        values.append(log_density(gains, np.concatenate(own_models), np.zeros(gains.size)))
     assert values[0] == pytest.approx(values[1], abs=1e-3)
 
 
 @pytest.mark.parametrize("delay_step", [0.05, np.pi])
-def test_the_pullback_is_the_gradient(delay_step):
+def test_the_gradient_matches_differences(delay_step):
     bands = bands_of(snr=(3, 30))
-    instrument = instrument_of(bands, delay_step=delay_step, phase_drift=1.0, **SHARED)
+    gains = shared_gains(bands, delay_step=delay_step, phase_drift=1.0)
     model = np.concatenate([near(band, 1) for band in bands])
-    coordinates = np.random.default_rng(0).normal(size=instrument.size)
-    assert_pullback_matches(instrument, model, coordinates)
+    coordinates = np.random.default_rng(0).normal(size=gains.size)
+    assert_derived_gradient_matches(partial(log_density, gains), model, coordinates)
 
 
 def test_coordinates_have_unit_scale_on_a_track_of_several_windows():
     bands = bands_of(["ABCD"] * 70, FREQUENCIES[:2], snr=(6, 30), minutes=5)
-    instrument = instrument_of(bands, **SHARED)
-    model = np.concatenate([band.visibility for band in bands])
-    comparison = instrument(model[None], np.zeros((1, instrument.size)))
-    rows = instrument(
-        np.tile(model, (count := comparison.residual.shape[1], 1)),
-        np.zeros((count, instrument.size)),
-    ).pullback(np.eye(count))[1]
+    gains, model = shared_gains(bands), np.concatenate([band.visibility for band in bands])
+
+    def residual(coordinates):
+        fitted = gains(np.tile(model, (len(coordinates), 1)), coordinates)
+        return fitted.residual, fitted.tension
+
+    rows = np.hstack(jvp(residual, np.zeros((gains.size,) * 2), np.eye(gains.size))).T
     curvature = np.linalg.eigvalsh(rows.T @ rows)
     assert curvature.max() < 2.1
     assert curvature.min() > 0.1
@@ -138,6 +147,6 @@ def test_coordinates_have_unit_scale_on_a_track_of_several_windows():
 
 def test_bands_from_different_times_are_refused():
     low, high = bands_of(frequencies=FREQUENCIES[:2])
-    instrument_of([low, replace(high, time=high.time + 20 / 86400)], **SHARED)
+    shared_gains([low, replace(high, time=high.time + 20 / 86400)])
     with pytest.raises(ChibiError, match="86 and 230 GHz share no baseline"):
-        instrument_of([low, replace(high, time=high.time + 120 / 86400)], **SHARED)
+        shared_gains([low, replace(high, time=high.time + 120 / 86400)])

@@ -2,19 +2,20 @@
 
 import numpy as np
 import pytest
-from chibi_fn.inference.quantities import quantities
 from scipy import stats
 
 import tests.own_pieces  # noqa: F401 (it registers them)
 from chibi_fn import named_template, render
 from chibi_fn.analysis.sky_draws import SkyDraws
 from chibi_fn.backend import Backend
+from chibi_fn.data.visibilities import Visibilities
 from chibi_fn.images.grid import UAS
 from chibi_fn.model.posterior import build_posterior
 from chibi_fn.planning.options import ImagingOptions
 from chibi_fn.planning.plan import make_plan
 from scenes.problems import direct_sum, random_positions
 from scenes.runs import OPTIONS, bands
+from tests.model.plain import stored
 
 
 def planned(**options):
@@ -22,15 +23,11 @@ def planned(**options):
     return plan, build_posterior(plan.bands, plan.segments, plan.description.model, Backend())
 
 
-def stored(posterior, positions):
-    return {path.split("/")[1]: each for path, each in quantities(posterior, positions).items()}
-
-
 def test_a_template_alone_is_what_its_stored_parameters_render():
     name = "cosine-ring:1:2+disk+constant"
     plan, posterior = planned(template=name, raster=False, pixels=16)
     draw, model = stored(posterior, 3 * random_positions(posterior, 0, 3)), plan.description.model
-    values = {p.name: p.size * draw[p.stored_name] for p in model.template_parameters}
+    values = {p.name: p.size * draw[p.stored_name] for p in model.raster.mean.parameters}
     expected = render(named_template(name), values, model.grid) * draw["flux"][:, None, None]
     np.testing.assert_allclose(draw["intensity"], expected, atol=1e-12)
     np.testing.assert_array_equal(np.ptp(draw["alpha"], axis=(-2, -1)), 0)
@@ -53,7 +50,7 @@ def density_of_values(posterior, name):
     (index,) = np.flatnonzero(np.abs(nudged.reshape(posterior.size, -1)[:, 0]) > 1e-9)
     positions = np.linspace(-12, 12, 1201)[:, None] * np.eye(posterior.size)[index]
     values = stored(posterior, positions)[name].reshape(len(positions), -1)[:, 0]
-    weights = np.exp(posterior.scalars.log_prior(posterior.split(positions).scalars)[0])
+    weights = np.exp(posterior.parameters.log_prior(posterior.split(positions).scalars))
     return values, (weights.cumsum() - weights / 2) / weights.sum()
 
 
@@ -86,19 +83,19 @@ def test_outer_flux_joins_the_visibilities_and_the_measured_total():
     plan, posterior = planned(**options)
     position, model = random_positions(posterior, 2), plan.description.model
     draw = {name: each[0] for name, each in stored(posterior, position).items()}
-    maps = np.stack([np.log(draw["turnover_ghz"]), draw["thin_index"]])[None]
-    outer = np.array([[draw["large_scale_flux"], draw["large_scale_index"], 90 * UAS]])
-    sky, chi2 = SkyDraws(draw["intensity"][None], maps, model, outer), 0
+    values = {name: np.atleast_1d(each)[None] for name, each in draw.items()}
+    sky, chi2 = SkyDraws(values, model.raster), 0
     for band, scale in zip(plan.bands, draw["flux_scale"], strict=True):
         image = sky.intensity(band.band_frequency)[0]
-        flux = outer[0, 0] * (band.band_frequency / 200e9) ** outer[0, 1]
+        flux = draw["large_scale_flux"] * (band.band_frequency / 200e9) ** draw["large_scale_index"]
         wide = flux * np.exp(-2 * (np.pi * 90 * UAS / 2.35482 * band.baseline_length) ** 2)
         expected = direct_sum(image, model.grid, band.u, band.v) + wide
         assert wide.max() > 0.01
-        found = sky.visibilities(band.band_frequency, band.u, band.v)[0]
+        found = model.sky(values, Visibilities.of([band]))[0]
         np.testing.assert_allclose(found, expected, atol=1e-5)
         chi2 += np.sum(np.abs((band.visibility - scale * expected) / band.sigma) ** 2)
     assert draw["total_flux"][1] == pytest.approx(image.sum() + flux, rel=1e-5)
     chi2 += ((image.sum() + flux - 1.7) / 0.17) ** 2
-    comparison = posterior.predict(posterior.variables(position)).comparison
-    assert comparison.log_density[0] == pytest.approx(-chi2 / 2, rel=1e-5)
+    assert posterior.log_likelihood(posterior.split(position))[0] == pytest.approx(
+        -chi2 / 2, rel=1e-5
+    )

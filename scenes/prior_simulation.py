@@ -49,7 +49,10 @@ def random_field(random, sigma, rho):
 
 
 def prior_draw(random):
-    """By the names of a run's posterior. Gains are `[bands, scans, stations]`."""
+    """By the names of a run's posterior. Gains are `[bands, scans, stations]`.
+
+    `log_image` is ln(m e^δ), with the mean image m in units of its floor.
+    """
     sigma, floor = abs(random.normal(0, SIGMA_PRIOR)), random.uniform()
     # For an inverse-gamma of shape 1, P(ρ < beam) = exp(−scale/beam).
     rho = -math.log(0.01) / LONGEST / random.exponential(size=2)
@@ -59,6 +62,7 @@ def prior_draw(random):
     flux, offset = FLUX * math.exp(random.normal(0, FLUX_PRIOR)), random.normal()
     sites = len(FREQUENCIES), SCANS, len(STATIONS)
     return {
+        "log_image": np.log(shape / (floor / SIDE**2)),
         "intensity": flux * shape / shape.sum(),
         "alpha": (offset + random_field(random, 1.0, rho[1]))[None],
         "flux": flux,
