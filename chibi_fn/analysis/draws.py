@@ -63,9 +63,18 @@ class Draws:
         """The fitted data."""
         return Visibilities.of(*self.observed)
 
-    def rows_of(self, number: int, band: Observation) -> Visibilities:
-        """Any rows of band `number`, which see its image and its flux scale."""
-        own, plane = Visibilities.of([band]), self.rows.plane[self.rows.band == number][0]
+    def fitted_rows(self, number: int) -> Visibilities:
+        """Of one band, with its stations and segments numbered as the model saw them."""
+        return self.rows.take(self.rows.band == number)
+
+    def by_band(self, values: HostArray) -> list[HostArray]:
+        """`values[..., rows]` of the fitted data, split into bands."""
+        return np.split(values, np.flatnonzero(np.diff(self.rows.band)) + 1, axis=-1)
+
+    def held_out_rows(self, number: int) -> Visibilities:
+        """Of one band. They see its image and its flux scale."""
+        own = Visibilities.of([self.held_out[0][number]])
+        plane = self.rows.plane[self.rows.band == number][0]
         places = {"band": own.band + number, "plane": own.plane + plane}
         return replace(own, **places, plane_frequencies=self.rows.plane_frequencies)
 

@@ -1,6 +1,7 @@
 """Studies of a run, by its path and with sizes as users give them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 
 from chibi_fn.analysis.cores.shift import CoreShift, core_shift_of
@@ -22,7 +23,7 @@ def posterior_gains(run: Source) -> Gains:
 
 
 def self_calibrated(run: Source) -> list[Observation]:
-    """The bands as they were fitted, divided by the mean gains and flux scales.
+    """The bands as they were fitted, divided by the mean gains, flux scales and other Jones terms.
 
     A run from closures has no gains, so each band is self-calibrated to its mean centred image.
     """
@@ -36,7 +37,9 @@ def check_fit(run: Source) -> FitChecks:
 
 def predict_held_out(run: Source) -> held_out.HeldOutScore:
     """How well a run predicts the scans that `hold_out` kept from it, whatever their gains."""
-    return held_out.held_out_score(results := open_results(run), results.summary.converged)
+    results = open_results(run)
+    held_out.held_out_bands(results.run)  # Refuses before the summary, which reads every draw.
+    return held_out.held_out_score(results, results.summary.converged)
 
 
 def choose_model(runs: Sequence[Source]) -> held_out.Choice:
@@ -65,11 +68,11 @@ def measure_core_shift(
     """
     results = open_results(run)
     (region,) = region_weights({"jet": jet}, grid := results.run.grid).values()
-    return core_shift_of(
+    shift = core_shift_of(
         results,
-        results.summary.converged,
         None if beam is None else results.beam(beam),
         None if core is None else points_in_field([core], grid, "the core")[0],
         None if core_radius is None else positive(angle(core_radius, "core_radius"), "core_radius"),
         region > 0.5,
     )
+    return replace(shift, converged=shift.converged and results.summary.converged)

@@ -37,18 +37,17 @@ def _visibilities(
     results: Averages, registration: Registration, number: int, most: int
 ) -> Iterator[HostArray]:
     """`[2, draws, rows]`: of the whole sky and of its core, at band `number`."""
-    run, band = results.run, results.run.observed[0][number]
-    rows = run.rows_of(number, band)
+    run, rows = results.run, results.run.fitted_rows(number)
     for chain, start, stop, picked in thinned(run, most):
         values = precisely(run.values(chain, start, stop, picked))
         mask = registration.core_pixels(results.centres[chain, start:stop][picked])
-        whole, core, rest = (
+        whole, rest = (
             run.model.predict(
                 {**values, "intensity": share * values["intensity"]}, rows, gains=False
             )
-            for share in (1, mask, 0)
+            for share in (1, 1 - mask)
         )
-        yield np.stack([whole, core - rest])
+        yield np.stack([whole, whole - rest])
 
 
 def _gathered(pieces: Iterator[HostArray]) -> Iterator[HostArray]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -95,13 +95,15 @@ def with_error(value: float, error: float) -> str:
 
 def core_shift_of(
     results: Averages,
-    converged: bool,
     beam: Beam | None,
     start: HostArray | None,
     radius: float | None,
     region: HostArray,
 ) -> CoreShift:
-    """The core is sought from the point `start`, and the jet in the mask `region`."""
+    """The core is sought from the point `start`, and the jet in the mask `region`.
+
+    Its `converged` judges the shift's own draws alone.
+    """
     run, grid = results.run, results.run.grid
     if run.frequencies[-1] < NARROWEST_SPAN * run.frequencies[0] or not (
         run.model.has_fields and run.model.maps
@@ -119,8 +121,7 @@ def core_shift_of(
     )
     shifts, misfit = _measured(results, registration)
     moves, noise = core_moves(results, registration, MOST_DRAWS)
-    found = _summarised(results, registration, (shifts + moves) / MAS, misfit, noise / MAS**2)
-    return replace(found, converged=converged and found.converged)
+    return _summarised(results, registration, (shifts + moves) / MAS, misfit, noise / MAS**2)
 
 
 def _images(results: Averages, most: int) -> Iterator[HostArray]:

@@ -18,8 +18,10 @@ from chibi_fn.analysis.maps.averages import Averages
 from chibi_fn.analysis.maps.moments import Moments
 from chibi_fn.backend import HostArray
 from chibi_fn.data.observation import Observation
+from chibi_fn.data.visibilities import Visibilities
 from chibi_fn.errors import ChibiError
 from chibi_fn.model.instrument.gain_layout import gain_sites
+from chibi_fn.model.piece import Values
 
 _LEAST_SHARE = 0.02
 
@@ -52,34 +54,40 @@ def mean_scalars(run: Draws) -> dict[str, HostArray]:
 
 
 def calibrated_bands(results: Averages) -> list[Observation]:
-    run = results.run
-    if run.model.closures:
-        return [
-            divided(band, best_gain_factors(band, segment, _mean_visibilities(results, number)))
-            for number, (band, segment) in enumerate(zip(*run.observed, strict=True))
-        ]
-    values = mean_scalars(run)
+    run, values = results.run, mean_scalars(results.run)
     if run.model.gains:
         gains = gains_of(results)
         values |= {"gain_amplitude": gains.amplitude, "gain_phase": gains.phase}
-    factors = run.model.instrument_factor(values, run.rows)
-    return [divided(band, factors[run.rows.band == n]) for n, band in enumerate(run.observed[0])]
+    bands = _without_instrument(run, {name: each[None] for name, each in values.items()})
+    if not run.model.closures:
+        return bands
+    skies = (_mean_sky(results, run.fitted_rows(number)) for number in range(len(bands)))
+    return list(map(_self_calibrated, bands, run.observed[1], skies))
 
 
-def _mean_visibilities(results: Averages, number: int) -> HostArray:
-    run, band = results.run, results.run.observed[0][number]
-    rows, total = run.rows_of(number, band), np.zeros(len(band), complex)
+def _without_instrument(run: Draws, values: Values) -> list[Observation]:
+    """For the `values` of one draw."""
+    factors = run.model.instrument_factor(values, run.rows).ravel()
+    return list(map(divided, run.observed[0], run.by_band(factors)))
+
+
+def _self_calibrated(band: Observation, segment: HostArray, model: HostArray) -> Observation:
+    return divided(band, best_gain_factors(band, segment, model))
+
+
+def _mean_sky(results: Averages, rows: Visibilities) -> HostArray:
+    """The visibilities of the centred draws."""
+    run, total = results.run, np.zeros(len(rows), complex)
     for chain, start, stop in run.chunks():
-        centring = np.exp(-2j * np.pi * results.centres[chain, start:stop] @ [band.u, band.v])
-        total += np.sum(
-            run.model.sky(precisely(run.values(chain, start, stop)), rows) * centring, 0
-        )
+        centring = np.exp(-2j * np.pi * results.centres[chain, start:stop] @ [rows.u, rows.v])
+        sky = run.model.sky(precisely(run.values(chain, start, stop)), rows)
+        total += np.sum(sky * centring, 0)
     return total / (run.chains * run.draws_done)
 
 
 class DrawFit(NamedTuple):
     data: Observation
-    """Divided by the draw's own gains, or with closures self-calibrated to it."""
+    """Divided by the draw's instrument, and with closures self-calibrated to it."""
     model: HostArray
     residuals: HostArray
     """(data − model)/σ. With closures σ is what self-calibration leaves, or NaN if none."""
@@ -87,14 +95,11 @@ class DrawFit(NamedTuple):
 
 def draw_fit(run: Draws, number: int) -> DrawFit:
     """Of one band, for `last_draw`."""
-    values, band, segment = last_draw(run), run.observed[0][number], run.observed[1][number]
-    model = run.model.sky(values, run.rows_of(number, band))[0]
-    if run.model.closures:
-        data = divided(band, best_gain_factors(band, segment, model))
-        share = free_share(data, segment)
-        sigma = data.sigma * np.sqrt(np.where(share > _LEAST_SHARE, share, np.nan))
-        return DrawFit(data, model, (data.visibility - model) * (1 / sigma))
-    data = divided(
-        band, run.model.instrument_factor(values, run.rows).ravel()[run.rows.band == number]
-    )
-    return DrawFit(data, model, (data.visibility - model) / data.sigma)
+    values, segment = last_draw(run), run.observed[1][number]
+    data = _without_instrument(run, values)[number]
+    model = run.model.sky(values, run.fitted_rows(number))[0]
+    if not run.model.closures:
+        return DrawFit(data, model, (data.visibility - model) / data.sigma)
+    share = free_share(data := _self_calibrated(data, segment, model), segment)
+    sigma = data.sigma * np.sqrt(np.where(share > _LEAST_SHARE, share, np.nan))
+    return DrawFit(data, model, (data.visibility - model) * (1 / sigma))

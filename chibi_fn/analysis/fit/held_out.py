@@ -10,7 +10,7 @@ import numpy as np
 
 from chibi_fn.analysis.draws import Draws
 from chibi_fn.analysis.fit.prediction import Scans, predict_scans, total_with_error
-from chibi_fn.analysis.fit.replicas import gain_priors, sky_visibilities
+from chibi_fn.analysis.fit.replicas import gain_priors, held_out_visibilities
 from chibi_fn.analysis.maps.averages import Averages
 from chibi_fn.backend import HostArray
 from chibi_fn.data.observation import Observation
@@ -51,16 +51,16 @@ class HeldOutScore:
 @lru_cache(maxsize=1)
 def held_out_score(results: Averages, converged: bool) -> HeldOutScore:
     bands = []
-    for number, (band, segment) in enumerate(zip(*_held_out(results.run), strict=True)):
+    for number, (band, segment) in enumerate(zip(*held_out_bands(results.run), strict=True)):
         draws = int(np.clip(_NUMBERS // len(band), *DRAWS))
-        model = np.concatenate(list(sky_visibilities(results.run, number, band, draws)))
+        model = np.concatenate(list(held_out_visibilities(results.run, number, draws)))
         bands.append(predict_scans(band, segment, model, gain_priors(results.run, band)))
     _, scores, chi2, degrees = map(np.concatenate, zip(*bands, strict=True))
     reduced_chi2 = float(chi2.sum() / degrees.sum())
     return HeldOutScore(*total_with_error(scores), reduced_chi2, converged, bands)
 
 
-def _held_out(run: Draws) -> tuple[list[Observation], list[HostArray]]:
+def held_out_bands(run: Draws) -> tuple[list[Observation], list[HostArray]]:
     if not run.held_out[0]:
         raise ChibiError(f"{run.address} has no scans to predict: image with --hold-out 0.2")
     return run.held_out
@@ -136,7 +136,8 @@ def ranked(found: list[tuple[str, HeldOutScore]]) -> Choice:
 def require_same_scans(first: Draws, second: Draws) -> None:
     """σ may differ: a score is a density of the same numbers, so it judges added noise too."""
     ours, theirs = (
-        np.concatenate([band.visibility for band in _held_out(run)[0]]) for run in (first, second)
+        np.concatenate([band.visibility for band in held_out_bands(run)[0]])
+        for run in (first, second)
     )
     if ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=1e-6, atol=0):
         raise ChibiError(

@@ -29,9 +29,9 @@ def gain_priors(run: Draws, band: Observation) -> HostArray | None:
     return np.full(len(band.stations), UNKNOWN_GAIN) if run.model.closures else None
 
 
-def sky_visibilities(run: Draws, number: int, band: Observation, draws: int) -> Iterator[HostArray]:
-    """In pieces `[draws, rows]`, at rows of band `number`: all but the stations' gains."""
-    rows = run.rows_of(number, band)
+def held_out_visibilities(run: Draws, number: int, draws: int) -> Iterator[HostArray]:
+    """In pieces `[draws, rows]`, for band `number`: all but the stations' gains."""
+    rows = run.held_out_rows(number)
     for chunk in thinned(run, draws):
         yield run.model.predict(precisely(run.values(*chunk)), rows, gains=False)
 
@@ -39,14 +39,17 @@ def sky_visibilities(run: Draws, number: int, band: Observation, draws: int) -> 
 def fitted_visibilities(run: Draws, draws: int) -> Iterator[list[HostArray]]:
     """The same for each band's fitted rows, with each draw's gains, and in units of σ."""
     random, (bands, segments) = np.random.default_rng(0), run.observed
-    ends = np.cumsum([len(band) for band in bands])[:-1]
     groups = [
         list(gain_groups(band, segment, gain_priors(run, band))) if run.model.closures else []
         for band, segment in zip(bands, segments, strict=True)
     ]
+    apart = [run.fitted_rows(number) for number in range(len(bands))]
     for chunk in thinned(run, draws):
-        whole = run.model.predict(precisely(run.values(*chunk)), run.rows) / run.rows.sigma
-        parts = np.split(whole, ends, axis=-1)
+        values = precisely(run.values(*chunk))
+        # Band by band, so that only one band's images are held at a time.
+        seen = np.hstack([run.model.predict(values, each, gains=False) for each in apart])
+        seen = run.model.gains(values, run.rows, seen) if run.model.gains else seen
+        parts = run.by_band(seen / run.rows.sigma)
         for part, own in zip(parts, groups, strict=True):
             for rows, gains in own:
                 part[:, rows] = gains.drawn(part[:, rows], random)

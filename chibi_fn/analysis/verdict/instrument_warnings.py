@@ -47,8 +47,8 @@ def long_baseline_deficit(run: Draws) -> float:
     reference = run.reference_frequency if run.model.has_image else 0.0
     number = int(np.abs(np.array(run.frequencies) - reference).argmin())
     band, last = bands[number], run.draws_done - 1
-    rows = run.rows_of(number, band)
-    seen = [np.abs(run.model.sky(precisely(run.values(n, last)), rows)) for n in range(run.chains)]
+    rows, draws = run.fitted_rows(number), (run.values(n, last) for n in range(run.chains))
+    seen = [np.abs(run.model.predict(precisely(each), rows)) for each in draws]
     ratio = np.log(np.hypot(np.abs(band.visibility), band.sigma) / np.mean(seen, axis=(0, 1)))
     short, _, long = np.array_split(ratio[np.argsort(band.baseline_length)], 3)
     deficit = np.median(long) - np.median(short)
