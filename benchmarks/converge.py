@@ -23,10 +23,11 @@ def timed_run(case, data, out, **options):
 def row(case, data, folder, seed, **options):
     out = Path(folder, f"{case}-{seed}.zarr")
     summary, seconds, gradients = timed_run(case, data, out, seed=seed, **options)
+    draws = summary.chains * summary.draws
     cells = (
         f"{case} | {seed} | {'yes' if summary.converged else 'no'} | {seconds:.0f}",
         f"{summary.chains} × {summary.draws} | {gradients:.0f} | {summary.max_rhat:.3f}",
-        f"{summary.min_ess:.0f} | {summary.divergences / (summary.chains * summary.draws):.2%}",
+        f"{summary.min_ess:.0f} | {summary.divergences / max(draws, 1):.2%}",
         ", ".join(f"{chi2:.2f}" for chi2 in summary.reduced_chi2),
     )
     return "| " + " | ".join(cells) + " |"

@@ -58,7 +58,7 @@ def test_joint_imaging_gives_the_ring_and_jets_spectral_index(quick, example):
     found = quick(example, "--joint-only")
     assert found["image"]["joint_rms_error"] < 0.4
     assert found["alpha"]["joint_rms_error"] < 0.25
-    assert found["jet coverage"]["alpha_95"] > 0
+    assert found["jet coverage"]["alpha_95"] > 0.5  # The range of 8 draws should hold 7/9.
 
 
 def test_the_eht_needs_230_ghz_to_image_345(quick):
