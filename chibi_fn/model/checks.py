@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from chibi_fn.backend import HostArray, jvp
+from chibi_fn.backend import Array, HostArray, jvp, namespace
+from chibi_fn.backend.control import recorded
 from chibi_fn.errors import ChibiError
-from chibi_fn.model.posterior import Posterior
+from chibi_fn.model.posterior import Parts, Posterior
 from chibi_fn.model.priors import without_slopes
+from chibi_fn.model.sky.fields import FieldPrior
 from chibi_fn.model.sky.laws import Law
 
 _UNSEEN = 1e-15
@@ -79,6 +81,42 @@ def check_density(posterior: Posterior) -> None:
     if not (np.isfinite(values).all() and np.isfinite(gradient).all()):
         raise ChibiError(
             "the model's density or its gradient is not finite near the prior's centre"
+        )
+    if host.model.has_fields:
+        _check_field_prior(host, host.split(positions))
+        _check_prior_is_unseen(host, host.split(positions))
+
+
+def _check_field_prior(host: Posterior, parts: Parts) -> None:
+    """NUTS and the Metropolis moves use different methods of it, which must be one density."""
+    prior, shape = host.model.raster.field_prior, host.model.grid.shape
+    assert prior is not None
+
+    @recorded
+    def gap(at: Parts) -> Array:
+        volume = FieldPrior.log_volume(prior, host.parameters.values(at.scalars), shape)
+        whole = host.log_prior(at) + namespace(volume).sum(volume, axis=-1)
+        return whole - host.log_prior(at, of_white=True)
+
+    if np.ptp(gap(parts)) > 1e-4:
+        raise ChibiError(
+            f"the field prior {type(prior).__name__} is not one density: derive it from FieldPrior "
+            "and define `__call__`, or from GaussianField and define `deviations` alone"
+        )
+
+
+def _check_prior_is_unseen(host: Posterior, parts: Parts) -> None:
+    """The sampler changes σ, ρ and the offsets with the sky held, and never asks the data."""
+    parameters, raster = host.parameters, host.model.raster
+    offsets = [entry for each in raster.spectrum.offsets(1.0) for entry in each.block().entries]
+    step = parameters.coordinates_of(["sigma", "rho"]) + sum(map(parameters.step_of, offsets))
+    constants = np.array([0, *(each in parameters.free for each in offsets)])[:, None]
+    moved = Parts(parts.fields - constants, parts.scalars + step, parts.gains)
+    before, after = map(recorded(host.log_likelihood), host.backend.put((parts, moved)))
+    if not np.allclose(before, after, 1e-3, 1e-3):
+        raise ChibiError(
+            "the data depend on sigma, rho or a spectral offset other than through the maps: "
+            "give the piece that derives a value from them a parameter of its own"
         )
 
 

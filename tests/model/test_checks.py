@@ -16,10 +16,12 @@ from chibi_fn import (
     Prior,
     Raster,
     Scalar,
+    Sky,
     named_law,
 )
 from chibi_fn.images.grid import UAS
 from chibi_fn.model.priors import register_prior
+from chibi_fn.model.sky.fields import Gmrf
 from chibi_fn.model.sky.laws import register_law
 from chibi_fn.planning.options import ImagingOptions
 from chibi_fn.planning.plan import plan_with
@@ -125,3 +127,36 @@ def test_a_laws_own_slope_is_checked():
 def test_a_prior_written_with_numpy_is_named():
     with pytest.raises(ChibiError, match="the prior of flux cannot be differentiated"):
         planned(RASTER, flux=Call("with-numpy"))
+
+
+class Penalised(Gmrf):
+    def __call__(self, values, fields):
+        return super().__call__(values, fields) - array_namespace(fields).abs(fields[..., 0, 0])
+
+
+class Steeper(Gmrf):
+    def deviations(self, values, squared):
+        return super().deviations(values, squared) ** 2
+
+
+@pytest.mark.parametrize("prior", [Penalised(), Steeper()])
+def test_a_field_prior_that_overrides_half_of_a_built_in_one_is_refused(prior):
+    with pytest.raises(ChibiError, match=f"{type(prior).__name__} is not one density"):
+        planned(replace(RASTER, field_prior=prior))
+
+
+class LeakingSky(Sky):
+    sky: Sky
+    name: str
+
+    def derived(self, values, rows):
+        return {"leak": values[self.name][..., :1]}
+
+    def __call__(self, values, rows):
+        return self.sky(values, rows) * values["leak"]
+
+
+@pytest.mark.parametrize("name", ["sigma", "rho", "alpha_offset"])
+def test_a_scalar_of_the_prior_cannot_reach_the_data_as_a_derived_value(name):
+    with pytest.raises(ChibiError, match="other than through the maps"):
+        planned(LeakingSky(RASTER, name))
