@@ -99,9 +99,9 @@ def plan_with(model: Model, inputs: preparation.Inputs, options: ImagingOptions)
     if model.has_image:
         _check_raster(model.raster, joined.bands)
     segments = preparation.gain_segments(joined.bands, options)
-    description = _described(
-        model, Visibilities.of(joined.bands, segments), joined, options, decisions, is_own=True
-    )
+    rows = Visibilities.of(joined.bands, segments)
+    describe([each.prior for each in model.declared(rows)], np.shape)  # Refuses quantities.
+    description = _described(model, rows, joined, options, decisions, is_own=True)
     return Plan(description, joined.bands, segments, ([], []))
 
 

@@ -107,6 +107,15 @@ def test_a_quantity_in_a_piece_is_refused(spoil, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_quantity_in_a_prior_is_refused():
+    class WithUnits(RoundGaussian):
+        def scalars(self, rows):
+            return [cf.Scalar("jansky", cf.Prior.normal(1 * units.Jy, 1 * units.Jy))]
+
+    with pytest.raises(cf.ChibiError, match="plain numbers"):
+        cf.sample(cf.Model(WithUnits()), bands())
+
+
 def test_a_whole_number_that_a_run_would_round_is_refused():
     with pytest.raises(cf.ChibiError, match="double precision cannot hold"):
         cf.sample(cf.Model(ScriptScreen(model().raster, np.array([1, 2**53 + 1]))), bands())
