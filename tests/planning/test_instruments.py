@@ -131,7 +131,7 @@ def test_an_image_much_smoother_than_the_amplitudes_brings_a_warning(from_closur
     assert not list(instrument_warnings(from_closures.run))
     run = open_run(from_closures.run.address)
     (band,), _ = run.observed
-    band.visibility[:] = run.sky(0, 5).visibilities(8e9, band.u, band.v)[0]
+    band.visibility[:] = run.model.sky(run.values(0, 5), run.rows)[0]
     band.sigma[:] = 1e-3
     assert not list(instrument_warnings(run))
     band.visibility[band.baseline_length > np.median(band.baseline_length)] *= 2
@@ -156,12 +156,11 @@ def test_its_residuals_have_the_chi2_of_its_closures(from_closures):
 
 
 @pytest.mark.parametrize("shared", [True, False])
-def test_phases_that_do_not_transfer_bring_a_warning(tmp_path, monkeypatch, shared):
+def test_phases_that_do_not_transfer_bring_a_warning(tmp_path, shared):
     made = plan(phase_transfer=True, chains=1)
     create_run(Place.of(tmp_path / "run.zarr"), *made)
     run, random = open_run(tmp_path / "run.zarr"), np.random.default_rng(0)
     phases = np.ravel(shared_phases(made.bands, 0, delay_step=np.pi, drift=math.radians(10)))
     phases = phases if shared else random.uniform(-np.pi, np.pi, len(phases))
-    monkeypatch.setattr(type(run), "draws_done", 1)
-    monkeypatch.setattr(type(run), "read", lambda *_: phases[None])
+    run.draws_done, run.read = 1, lambda *_: phases[None]
     assert ["do not follow" in each for each in instrument_warnings(run)] == [True] * (not shared)
