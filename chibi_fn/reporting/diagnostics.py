@@ -72,7 +72,7 @@ def plot_gains(run: Source, ax: Any = None, *, station: str, phase: bool = False
     values = np.degrees([gains.phase, gains.phase_std]) if phase else gains[1:3]
     columns = np.array([24 * (sites.time - day), *values])
     series = [
-        Series(frequency_text(frequency), *columns[:, own & (sites.gain_set == band)])
+        Series(frequency_text(frequency), *columns[:, own & (sites.band == band)])
         for band, frequency in enumerate(results.run.frequencies)
     ]
     charts.show_series(ax := canvas(results, ax), series)

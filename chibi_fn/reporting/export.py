@@ -234,7 +234,7 @@ def _gain_table(results: Results) -> bytes:
     scales = mean_scalars(results.run).get("flux_scale", np.ones(len(results.run.frequencies)))
     return table_csv(
         {
-            "frequency_hz": np.array(results.run.frequencies)[gains.sites.gain_set],
+            "frequency_hz": np.array(results.run.frequencies)[gains.sites.band],
             "mjd": gains.sites.time,
             "station": gains.sites.station.tolist(),
             "amplitude": gains.amplitude,
@@ -242,7 +242,7 @@ def _gain_table(results: Results) -> bytes:
             "phase_deg": np.degrees(gains.phase),
             "phase_std_deg": np.degrees(gains.phase_std),
             "is_reference": gains.is_reference,
-            "flux_scale": scales[gains.sites.gain_set],
+            "flux_scale": scales[gains.sites.band],
             "converged": np.full(len(gains.phase), results.summary.converged),
         }
     )

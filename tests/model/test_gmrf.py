@@ -27,7 +27,7 @@ def test_density_and_gradients_match_a_dense_matrix(backend, ny, nx, log_sigma, 
 
     given = backend.put((field.reshape(1, ny, nx), np.array([log_sigma]), np.array([log_rho])))
     value, (force, of_sigma, of_rho) = to_host(with_gradient(ours)(given))
-    assert value - ny * nx * np.log(2 * np.pi) / 2 == pytest.approx(dense(log_sigma, log_rho))
+    assert value == pytest.approx(dense(log_sigma, log_rho))
     precision = dense_precision(ny, nx, np.exp(log_sigma), np.exp(log_rho))
     np.testing.assert_allclose(force.ravel(), -precision @ field)
     for found, step in (of_sigma, np.array([1e-5, 0])), (of_rho, np.array([0, 1e-5])):

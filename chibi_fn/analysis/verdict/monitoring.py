@@ -125,7 +125,7 @@ class Monitor:
 
     def _gain_name(self, index: int) -> str:
         sites = gain_sites(self.run.rows)
-        band = frequency_text(self.run.frequencies[sites.gain_set[index]])
+        band = frequency_text(self.run.frequencies[sites.band[index]])
         return f"the gain of {sites.station[index]} at {band} and MJD {sites.time[index]:.3f}"
 
     def _image_name(self, point: int) -> str:

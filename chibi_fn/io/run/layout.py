@@ -145,7 +145,7 @@ def _add_gain_table(
 ) -> HostArray:
     sites = gain_sites(Visibilities.of(bands, segments))
     names, station = np.unique(sites.station, return_inverse=True)
-    _add_list(group, "gain_band", sites.gain_set, "gain")
+    _add_list(group, "gain_band", sites.band, "gain")
     _add_list(group, "gain_time", sites.time, "gain", units="MJD")
     _add_list(group, "gain_station", station, "gain", names=names.tolist())
     return np.arange(len(station))

@@ -92,7 +92,7 @@ class FreeGains:
         )
 
     def best(self, model: HostArray) -> tuple[HostArray, HostArray]:
-        amplitude, phase = np.zeros((len(model), len(self.prior))), self._first_phases(model)
+        amplitude, phase = self._first_amplitudes(model), self._first_phases(model)
         (total, difference), moving = self._incidence, np.arange(len(model))
         for _ in range(_STEPS):
             fitted = self.with_gains(model[moving], amplitude[moving], phase[moving])
@@ -105,6 +105,14 @@ class FreeGains:
             if not len(moving):
                 break
         return amplitude, phase
+
+    def _first_amplitudes(self, model: HostArray) -> HostArray:
+        """From the logarithms. At gains of one, a model far too bright has a singular curvature."""
+        total, size = self._incidence[0], np.abs(self.data)
+        weighted = total.T * size**2
+        ratios = np.log(np.hypot(size, 1) / np.hypot(np.abs(model), 1))
+        normal = weighted @ total + np.diag(self.prior**-2.0)
+        return np.asarray(np.linalg.solve(normal, weighted @ ratios.T).T)
 
     def _first_phases(self, model: HostArray) -> HostArray:
         """Those of the leading eigenvector of data × conj(model), which no wrap can mislead."""

@@ -8,6 +8,7 @@ import scipy.sparse
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
 from chibi_fn.backend import HostArray
+from chibi_fn.data.bands import rows_by_label
 from chibi_fn.data.observation import SECONDS_PER_DAY
 from chibi_fn.data.visibilities import Visibilities
 from chibi_fn.errors import ChibiError
@@ -26,6 +27,8 @@ class GainSites(NamedTuple):
     """One gain for each gain set, segment and station that has data, sorted in that order."""
 
     gain_set: HostArray
+    band: HostArray
+    """The first that has this gain set. In a run each band has its own."""
     time: HostArray
     """Mean MJD of the segment."""
     station: HostArray
@@ -64,7 +67,7 @@ class GainSites(NamedTuple):
         """Each group that has a visibility between two of its own sites."""
         first, second = group[self.of_row]
         inside = np.flatnonzero(first == second)
-        for own in filter(len, _members(first[inside])):
+        for own in filter(len, rows_by_label(first[inside])):
             members, ends = np.unique(self.of_row[:, inside[own]], return_inverse=True)
             yield Subarray(members, inside[own], ends.reshape(2, -1))
 
@@ -104,7 +107,10 @@ def _sites(rows: Visibilities) -> GainSites:
     time = np.bincount(slot, rows.time) / np.bincount(slot)
     keys, of_row = np.unique(slot * len(names) + rows.ends, return_inverse=True)
     site_slot, site_station = np.divmod(keys, len(names))
-    return GainSites(rows.gain_set[first][site_slot], time[site_slot], names[site_station], of_row)
+    row = first[site_slot]
+    return GainSites(
+        rows.gain_set[row], rows.band[row], time[site_slot], names[site_station], of_row
+    )
 
 
 def amplitude_whitener(sites: GainSites, deviation: HostArray, timescale: float) -> Any:
@@ -197,7 +203,7 @@ def _inverse_in_blocks(precision: Any, time: HostArray) -> tuple[Any, Any]:
     only, and not the posterior.
     """
     precision = scipy.sparse.csr_array(precision)
-    scale, windows = precision.diagonal() ** -0.5, _members(_windows(precision, time))
+    scale, windows = precision.diagonal() ** -0.5, rows_by_label(_windows(precision, time))
     covariances, factors = [], []
     for size in set(map(len, windows)):
         members = np.array([each for each in windows if len(each) == size])
@@ -217,7 +223,3 @@ def _windows(precision: Any, time: HostArray) -> HostArray:
     ordered = np.sort(key)
     earlier = ordered.searchsorted(key) - ordered.searchsorted(part * len(time))
     return np.unique(part * len(time) + earlier // _WINDOW, return_inverse=True)[1]
-
-
-def _members(labels: HostArray) -> list[HostArray]:
-    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])

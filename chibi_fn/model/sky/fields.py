@@ -85,7 +85,9 @@ class GaussianField(FieldPrior):
     """Independent normal waves. One of your own defines `deviations` alone."""
 
     def __call__(self, values: Values, fields: Array) -> Array:
-        return self.of_white(values, fields) - self.log_volume(values, fields.shape[-2:])
+        shape = fields.shape[-2:]
+        normaliser = self.log_volume(values, shape) + math.prod(shape) * math.log(math.tau) / 2
+        return self.of_white(values, fields) - normaliser
 
     def of_white(self, values: Values, fields: Array) -> Array:
         waves = Waves.on(fields.shape[-2:])
