@@ -65,7 +65,8 @@ def test_the_chart_has_the_right_inverse_jacobian_and_gradient(
     density = with_gradient(partial(charted_density, posterior, chart=chart, frame=frame))
     unfold = partial(to_position, posterior, chart=chart, frame=frame.repeat(posterior.size, 0))
     expected = posterior(position)[0] + log_determinant(unfold, point)
-    # The warp's log Jacobian leaves out this constant.
+    # The charted density leaves out these constants.
+    expected += np.prod(posterior.field_shape) * np.log(2 * np.pi) / 2
     expected -= np.log(chart.warp.slope).sum()
     assert density(point)[0] == pytest.approx(expected, abs=1e-4)
     assert_gradient_matches(density, point, blocks_of(posterior))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextvars import Context
+from functools import lru_cache
 from itertools import count
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary, finalize
@@ -116,7 +117,21 @@ def _span(index: Any, length: int) -> range:
 
 def outline(node: Node) -> Any:
     """An array of the same shape and type that takes no memory, to ask NumPy for shapes."""
-    return np.broadcast_to(np.ones((), node.dtype), node.shape)
+    return _outline(node.shape, node.dtype)
+
+
+# Asking NumPy would take most of the time of recording, and the same questions keep coming.
+@lru_cache(maxsize=4096)
+def _outline(shape: tuple[int, ...], dtype: Any) -> Any:
+    return np.broadcast_to(np.ones((), dtype), shape)
+
+
+@lru_cache(maxsize=4096)
+def _result_type(name: str, *dtypes: Any) -> Any:
+    return getattr(np, name)(*(np.ones(0, each) for each in dtypes)).dtype
+
+
+_joint_shape = lru_cache(maxsize=4096)(np.broadcast_shapes)
 
 
 def host_dtype(dtype: Any) -> np.dtype[Any]:
@@ -206,6 +221,8 @@ def permute(node: Node, axes: Sequence[int]) -> Node:
 
 
 def broadcast(node: Node, shape: Sequence[int]) -> Node:
+    if shape == node.shape:
+        return node
     if np.broadcast_to(outline(node), shape).size == node.size:
         return reshape(node, shape)
     return Node("broadcast", [unrepeated(node)], None, shape, node.dtype)
@@ -233,6 +250,8 @@ def convert(node: Node, dtype: Any) -> Node:
 
 def promoted(items: Sequence[Any]) -> list[Node]:
     """Constants take the precision of the other arrays, as Python's numbers do."""
+    if all(type(each) is Node and each.dtype == items[0].dtype for each in items):
+        return list(items)
     nodes = [lift(each) if hasattr(each, "dtype") else each for each in items]
     dtype = np.result_type(*(getattr(each, "dtype", each) for each in nodes))
     moving = [n.dtype for n in nodes if isinstance(n, Node) and not n.is_fixed]
@@ -243,10 +262,10 @@ def promoted(items: Sequence[Any]) -> list[Node]:
 
 def elementwise(name: str, *items: Any) -> Node:
     args = [lift(items[0]), *promoted(items[1:])] if name == "where" else promoted(items)
-    dtype = getattr(np, name)(*(np.ones(0, each.dtype) for each in args)).dtype
+    dtype = _result_type(name, *(each.dtype for each in args))
     if dtype.kind == "f" and args[-1].dtype.kind in "biu":
         args = [convert(each, dtype) for each in args]
-    shape = np.broadcast_shapes(*(each.shape for each in args))
+    shape = _joint_shape(*(each.shape for each in args))
     return broadcast(_simplest(name, list(map(unrepeated, args)), dtype), shape)
 
 
@@ -262,7 +281,7 @@ def _simplest(name: str, args: list[Node], dtype: Any) -> Node:
         for first, second in args, args[::-1]:
             if uniform_value(first) == (name == "multiply"):
                 return second
-    return Node("map", args, name, np.broadcast_shapes(*(each.shape for each in args)), dtype)
+    return Node("map", args, name, _joint_shape(*(each.shape for each in args)), dtype)
 
 
 def with_pullback(result: Any, inputs: Sequence[Any], pullback: Pullback) -> Any:

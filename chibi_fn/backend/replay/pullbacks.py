@@ -190,7 +190,9 @@ def _scaled(factor: float, part: Any, source: Node) -> Any:
     if isinstance(part, _Term):
         return part._replace(factor=factor)
     factor, node, *_ = _peeled(factor, lift(part))
-    return _Term(factor, _like(_summed_to(node, source), source))
+    return _Term(
+        factor, _like(node if node.shape == source.shape else _summed_to(node, source), source)
+    )
 
 
 def _like(node: Node, primal: Node) -> Any:
