@@ -25,6 +25,7 @@ A single number is `[..., 1]`, so that it broadcasts against rows.
 """
 Kind = TypeVar("Kind")
 
+_PLAIN = int, float, str, type(None)
 _BUILT_IN: dict[str, type] = {"Grid": Grid}
 
 
@@ -124,9 +125,8 @@ def _swapped(item: Any, old: Piece, new: Piece) -> Any:
         return tuple(_swapped(each, old, new) for each in item)
     if not isinstance(item, Piece) or all(each is not old for each in item.walk()):
         return item
-    return replace(
-        item, **{key: _swapped(each, old, new) for key, each in _fields_of(item).items()}
-    )  # type: ignore[type-var]
+    own = {key: _swapped(each, old, new) for key, each in _fields_of(item).items()}
+    return replace(item, **own)  # type: ignore[type-var]
 
 
 def describe(item: Any, keep: Callable[[HostArray], Any]) -> Any:
@@ -151,9 +151,6 @@ def describe(item: Any, keep: Callable[[HostArray], Any]) -> Any:
         f"a piece cannot hold {item!r}: give plain numbers (radians, hertz, jansky), text, finite "
         "real NumPy arrays or other pieces"
     )
-
-
-_PLAIN = int, float, str, type(None)
 
 
 def restore(facts: Any, fetch: Callable[[Any], HostArray]) -> Any:

@@ -57,9 +57,10 @@ class ImagingOptions:
         Option("Share of the scans to leave out, for `chibi check` to predict.", limits=(0, 0.5)),
     ] = 0.0
 
-    fov: Annotated[Quantity | None, Option("Field of view: 150uas, or 20mas,10mas.", "ANGLE")] = (
-        None
-    )
+    fov: Annotated[
+        Quantity | None,
+        Option("Field of view: 150uas, or 20mas,10mas for width and height.", "ANGLE"),
+    ] = None
     pixels: Annotated[
         int | str | tuple[int, int] | None, Option("Pixels across: 64, or 128x64.", "N")
     ] = None
@@ -67,7 +68,7 @@ class ImagingOptions:
         Quantity | None, Option("Middle of the field, as -4mas,-2mas.", "EAST,NORTH")
     ] = None
     pixel_shape: Annotated[
-        str, Option("Of each pixel.", choices=("point", "square", "bspline"))
+        str, Option("The shape of a pixel.", choices=("point", "square", "bspline"))
     ] = "point"
     flux: Annotated[
         Quantity | None, Option("Flux at the reference frequency, if not fitted.", "JY")
@@ -79,7 +80,7 @@ class ImagingOptions:
         None
     )
     order: Annotated[
-        int | None, Option("Spectral terms: 1 index, 2 curvature too.", limits=(0, 8))
+        int | None, Option("Spectral terms: 0 none, 1 index, 2 curvature too.", limits=(0, 8))
     ] = None
     ref_freq: Annotated[
         Quantity | None, Option("Reference frequency, if not the lowest.", "FREQ")
@@ -94,22 +95,24 @@ class ImagingOptions:
     law: Annotated[
         str | None,
         Option(
-            "self-absorbed, modified-black-body or lines:230.538GHz,fwhm=5km/s.", "NAME[:VALUES]"
+            "A spectral law: self-absorbed, modified-black-body or lines:230.538GHz,fwhm=5km/s.",
+            "NAME[:VALUES]",
         ),
     ] = None
     template: Annotated[
         str | None, Option("A template of `chibi fit` as the mean image.", "NAME")
     ] = None
-    mean_image: Annotated[str | PathLike[str] | None, Option("A FITS image as that.", "FILE")] = (
-        None
-    )
+    mean_image: Annotated[
+        str | PathLike[str] | None, Option("A FITS image as the mean image.", "FILE")
+    ] = None
     raster: Annotated[bool, Option("Without it, fit the template alone.")] = True
     fix: Annotated[
         Mapping[str, Any],
         Option("Hold a template's parameter: ellipticity=0.", "NAME=VALUE", joint=","),
     ] = field(default_factory=dict)
     bound: Annotated[
-        Mapping[str, Any], Option("Limit one: diameter=30uas:60uas.", "NAME=LOW:HIGH", joint=":")
+        Mapping[str, Any],
+        Option("Limit a parameter: diameter=30uas:60uas.", "NAME=LOW:HIGH", joint=":"),
     ] = field(default_factory=dict)
     large_scale: Annotated[
         Quantity | None, Option("Add a Gaussian of this FWHM for the shortest baselines.", "ANGLE")
@@ -146,7 +149,10 @@ class ImagingOptions:
     flux_error: Annotated[float, Option("Error of each band's flux scale.", limits=(0, 1))] = 0.05
     centring: Annotated[
         str | None,
-        Option("Hold the core, or align the draws.", choices=("pin", "core", "centroid")),
+        Option(
+            "Hold the core in place, or align the draws on the core or the centroid.",
+            choices=("pin", "core", "centroid"),
+        ),
     ] = None
 
     chains: Annotated[int, Option("Independent chains.", limits=(1, 1024))] = 4
@@ -154,12 +160,12 @@ class ImagingOptions:
     draws: Annotated[
         int | None, Option("Draws per chain, if not until converged.", limits=(1, MAX_DRAWS))
     ] = None
-    seed: Annotated[int, Option("Of the random numbers.", limits=(0, 2**63 - 1))] = 0
+    seed: Annotated[int, Option("Fixes the random numbers.", limits=(0, 2**63 - 1))] = 0
     backend: Annotated[str, Option("Array library.", choices=("numpy", "cupy", "jax"))] = "numpy"
     batch: Annotated[int | None, Option("Chains that advance together.", limits=(1, 1024))] = None
-    precision: Annotated[str | None, Option("Of the sampler.", choices=("float32", "float64"))] = (
-        None
-    )
+    precision: Annotated[
+        str | None, Option("Precision of the sampler's numbers.", choices=("float32", "float64"))
+    ] = None
 
     def __post_init__(self) -> None:
         for name, value in self.chosen().items():

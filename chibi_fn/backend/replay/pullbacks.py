@@ -20,6 +20,7 @@ from chibi_fn.backend.replay.nodes import Node, in_order, is_known, lift, sliced
 from chibi_fn.backend.sparse import Sparse
 
 xp: Any = standard
+"""Untyped, since it finds most of its functions only when they are asked for."""
 
 _SLOPES: dict[str, Callable[..., Any]] = {
     "exp": lambda x, y: y,

@@ -88,7 +88,10 @@ class Description:
                 raise ChibiError("a piece's array has numbers that double precision cannot hold")
             return [name, array.dtype.name]
 
-        tables = {name: [each._asdict() for each in getattr(self, name)] for name in _TABLES}
+        tables = {
+            name: [each._asdict() for each in getattr(self, name)]
+            for name in ("blocks", "decisions")
+        }
         own = {"model": describe(self.model, keep), "sampler": asdict(self.sampler), **tables}
         plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
         return {"format": FORMAT, "format_version": VERSION, **plain, **own}
@@ -114,6 +117,3 @@ class Description:
             require_plain_name(block.name)
         facts["sampler"] = SamplerSettings(**facts["sampler"])
         return cls(**facts)
-
-
-_TABLES = "blocks", "decisions"

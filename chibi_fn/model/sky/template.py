@@ -100,8 +100,12 @@ class TemplateMean(MeanImage):
         return [each.stored_name for each in self.parameters if each.shares]
 
     def derived(self, values: Values, rows: Visibilities) -> Values:
-        fractions = [p.name for p in self.parameters if p.name.endswith(FLUX.name) and not p.shares]
-        rest = 1 - sum(values[name] for name in fractions)
+        return self._fractions(values)
+
+    def _fractions(self, values: Values) -> Values:
+        """Those that share what the bounded ones leave, from their weights."""
+        bounded = [p.name for p in self.parameters if p.name.endswith(FLUX.name) and not p.shares]
+        rest = 1 - sum(values[name] for name in bounded)
         total = sum(values[name] for name in self._shares)
         return {name: values[name] * (rest / total) for name in self._shares}
 
@@ -109,7 +113,7 @@ class TemplateMean(MeanImage):
         if any(prior.scale for each in self._scalars for prior in each.priors):
             return self._image(values, grid)
         fixed = {each.stored_name: np.array([each.lower]) for each in self.parameters}
-        fixed |= self.derived(fixed | dict.fromkeys(self._shares, np.ones(1)), None)  # type: ignore[arg-type]
+        fixed |= self._fractions(fixed | dict.fromkeys(self._shares, np.ones(1)))
         return Context().run(self._image, fixed, grid)
 
     def _image(self, values: Values, grid: Grid) -> Array:
