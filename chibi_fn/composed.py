@@ -3,11 +3,13 @@
 import tempfile
 import uuid
 import weakref
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from chibi_fn.analysis.verdict.summary import Summary
 from chibi_fn.errors import ChibiError
 from chibi_fn.execution.dask.cluster import Scheduler
 from chibi_fn.execution.imaging import new_run
@@ -57,15 +59,22 @@ def sample(
     how = max_time, scheduler, workers, progress
     run_into = partial(new_run, partial(plan_with, model, bands), ImagingOptions(**options))
     if out is not None:
-        return Results(open_run(run_into(Place.of(out), *how).path))
+        return _results(run_into(Place.of(out), *how))
     if scheduler is not None:
         raise ChibiError("a cluster needs `out`, on storage that its workers share")
     memory = Place.of(f"memory://chibi/{uuid.uuid4().hex}.zarr")
     # The workers are processes, which hand their draws over through a folder.
     with tempfile.TemporaryDirectory() as scratch:
-        run_into(Place.of(folder := Path(scratch, "run.zarr")), *how)
+        summary = run_into(Place.of(folder := Path(scratch, "run.zarr")), *how)
         for file in filter(Path.is_file, folder.rglob("*")):
             (memory + f"/{file.relative_to(folder).as_posix()}").replace(file.read_bytes())
-    run = open_run(memory.address)
-    weakref.finalize(run, memory.remove_folder).atexit = False
-    return Results(run)
+    results = _results(replace(summary, path=memory.address))
+    weakref.finalize(results.run, memory.remove_folder).atexit = False
+    return results
+
+
+def _results(summary: Summary) -> Results:
+    """With the summary that the workers have made, which would take a pass over every draw."""
+    results = Results(open_run(summary.path))
+    vars(results)["summary"] = summary
+    return results

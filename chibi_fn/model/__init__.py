@@ -1,1 +1,1 @@
-"""The CHIBI posterior, as pure functions with hand-written pullbacks."""
+"""The pieces of a model as pure functions, their composition, and its posterior."""

@@ -8,6 +8,7 @@ import numpy as np
 from chibi_fn.backend import Array, HostArray, jvp, namespace
 from chibi_fn.backend.control import recorded
 from chibi_fn.errors import ChibiError
+from chibi_fn.model.likelihood.measured_flux import MeasuredFlux
 from chibi_fn.model.posterior import Parts, Posterior
 from chibi_fn.model.priors import without_slopes
 from chibi_fn.model.sky.fields import FieldPrior
@@ -28,6 +29,10 @@ def check_declarations(posterior: Posterior) -> None:
         raise ChibiError("every parameter of the sky is fixed, so there is nothing to sample")
     if model.gains and (unknown := sorted(model.gains.station_priors.keys() - set(rows.stations))):
         raise ChibiError(f"no station is called {unknown[0]}: there are {', '.join(rows.stations)}")
+    if (fluxes := model.find(MeasuredFlux)) and len(fluxes.measurements) != rows.band_count:
+        raise ChibiError(
+            f"MeasuredFlux needs a measurement, or None, for each of {rows.band_count} bands"
+        )
     for entry, linked in parameters.densities.items():
         prior = parameters.priors[entry]
         values = linked.link(prior.centre + prior.scale * np.linspace(-1.1, 0.9, 8))

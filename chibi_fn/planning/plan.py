@@ -1,7 +1,8 @@
 """From data and options to everything that a run needs, with a reason for each default."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -54,8 +55,14 @@ class Plan(NamedTuple):
     """The scans to predict and their gain segments, or two empty lists."""
 
 
-# Rounding depends on the number of threads, and a plan must not.
-@threadpool_limits.wrap(1)  # type: ignore[untyped-decorator]
+@contextmanager
+def _on_one_thread() -> Iterator[None]:
+    """Rounding depends on the number of threads, and a plan must not."""
+    with threadpool_limits(1):
+        yield
+
+
+@_on_one_thread()
 def make_plan(inputs: preparation.Inputs, options: ImagingOptions) -> Plan:
     """With the built-in model."""
     gain_quantities(options)
@@ -69,25 +76,20 @@ def make_plan(inputs: preparation.Inputs, options: ImagingOptions) -> Plan:
     fitted, predicted = (preparation.gain_segments(each, options) for each in (bands, held))
     rows = Visibilities.of(bands, fitted)
 
-    raster = choose_raster(
-        bands, choose_grid(survey, options, decisions), survey, outer, options, decisions
-    )
+    grid = choose_grid(survey, options, decisions)
+    raster = choose_raster(bands, grid, survey, outer, options, decisions)
     instrument, likelihood = choose_instrument(rows, survey, options, decisions)
-    sky, terms = (
-        whole_sky(raster, outer, bands, decisions),
-        flux_terms(raster, outer, bands, options),
-    )
+    sky = whole_sky(raster, outer, bands, decisions)
+    terms = flux_terms(raster, outer, bands, options)
     model = with_priors(Model(sky, instrument, [likelihood, *terms]), rows, options)
     model = with_centring(model, survey, options, decisions)
 
     description = _described(model, rows, joined._replace(bands=bands), options, decisions)
-    description = replace(
-        description, options={name: _plain(each) for name, each in chosen.items()}
-    )
-    return Plan(description, bands, fitted, (held, predicted))
+    given = {name: _plain(each) for name, each in chosen.items()}
+    return Plan(replace(description, options=given), bands, fitted, (held, predicted))
 
 
-@threadpool_limits.wrap(1)  # type: ignore[untyped-decorator]
+@_on_one_thread()
 def plan_with(model: Model, inputs: preparation.Inputs, options: ImagingOptions) -> Plan:
     """With a model that the user has composed. The data are fitted as they are."""
     require_current(model)

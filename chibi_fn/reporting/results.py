@@ -80,12 +80,10 @@ Source: TypeAlias = str | PathLike[str] | Results
 
 def open_results(run: Source) -> Results:
     """Pass this, in place of a path, to several figures or exports: each average is made once."""
-    if isinstance(run, Results):
-        return run
-    opened = open_run(run)
-    if not opened.draws_done:
-        raise ChibiError(f"{opened.place.address} has no draws yet: it is still warming up")
-    return Results(opened)
+    results = run if isinstance(run, Results) else Results(open_run(run))
+    if not results.run.draws_done:
+        raise ChibiError(f"{results.run.address} has no draws yet: it is still warming up")
+    return results
 
 
 @dataclass(frozen=True)

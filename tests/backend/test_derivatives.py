@@ -171,3 +171,12 @@ def test_an_argument_may_be_changed_between_calls():
 def test_a_function_without_a_derivative_is_named():
     with pytest.raises(TypeError, match="sort has no derivative"):
         with_gradient(lambda x: array_namespace(x).sort(x)[0])(np.ones(3))
+
+
+def test_arguments_and_results_may_be_lists():
+    def product_and_sum(pair):
+        return [pair[0] * pair[1], pair[0] + pair[1]]
+
+    at, along = [np.array([2.0]), np.array([3.0])], [np.array([1.0]), np.array([10.0])]
+    np.testing.assert_array_equal(jvp(product_and_sum, at, along), [[23], [11]])
+    np.testing.assert_array_equal(vjp(product_and_sum, at, along), [[13], [12]])

@@ -10,8 +10,10 @@ from chibi_fn import (
     Call,
     ChibiError,
     GaussianMean,
+    GaussianNoise,
     Grid,
     Instrument,
+    MeasuredFlux,
     Model,
     Prior,
     Raster,
@@ -160,3 +162,22 @@ class LeakingSky(Sky):
 def test_a_scalar_of_the_prior_cannot_reach_the_data_as_a_derived_value(name):
     with pytest.raises(ChibiError, match="other than through the maps"):
         planned(LeakingSky(RASTER, name))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"grid": Grid.square(8, 100.0)}, "sizes are in radians"),
+        ({"mean": GaussianMean(40.0)}, "sizes are in radians"),
+        ({"reference_frequency": 230.0}, "frequency is in hertz"),
+    ],
+)
+def test_a_number_in_another_unit_is_refused(change, message):
+    with pytest.raises(ChibiError, match=message):
+        planned(replace(RASTER, **change))
+
+
+def test_measured_fluxes_come_one_to_a_band():
+    planned(RASTER, [], [GaussianNoise(), MeasuredFlux([(1.0, 0.1), None])])
+    with pytest.raises(ChibiError, match="or None, for each of 2 bands"):
+        planned(RASTER, [], [GaussianNoise(), MeasuredFlux([(1.0, 0.1)])])
