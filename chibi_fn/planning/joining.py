@@ -47,10 +47,11 @@ class Joined(NamedTuple):
     warnings: list[str]
     files: list[dict[str, str]]
     """The name and hash of each."""
+    is_reordered: bool
 
 
 def join(
-    read: Iterable[tuple[Observation, Origin]], options: ImagingOptions, decisions: list[Decision]
+    read: Sequence[tuple[Observation, Origin]], options: ImagingOptions, decisions: list[Decision]
 ) -> Joined:
     """The result does not depend on the order in which the inputs are given."""
     ordered = sorted(read, key=lambda each: _rank(each[0]))
@@ -65,7 +66,8 @@ def join(
     bands, dishes = with_common_names(bands, [origin.number for origin in origins])
     _require_independent(bands, origins)
     decisions += _station_decisions(dishes)
-    return Joined(bands, dishes, dates, remarks, warnings, [])
+    is_reordered = any(given is not each for given, each in zip(read, ordered, strict=True))
+    return Joined(bands, dishes, dates, remarks, warnings, [], is_reordered)
 
 
 def _rank(band: Observation) -> tuple[object, ...]:

@@ -21,6 +21,7 @@ from chibi_fn.io.run.description import Description, SamplerSettings
 from chibi_fn.io.run.observed import band_facts
 from chibi_fn.model.checks import check_declarations, check_density
 from chibi_fn.model.composition import Model
+from chibi_fn.model.likelihood.measured_flux import MeasuredFlux
 from chibi_fn.model.piece import describe, require_current
 from chibi_fn.model.posterior import Posterior
 from chibi_fn.model.sky.raster import Raster
@@ -98,6 +99,8 @@ def plan_with(model: Model, inputs: preparation.Inputs, options: ImagingOptions)
     options = replace(options, gains=not model.is_calibrated, phase_transfer=transfer)
     decisions: list[Decision] = []
     joined = preparation.read_bands(inputs, options, decisions)
+    if joined.is_reordered and model.find(MeasuredFlux) is not None:
+        raise ChibiError("with MeasuredFlux, give the bands and their fluxes from low frequency up")
     if model.has_image:
         _check_raster(model.raster, joined.bands)
     segments = preparation.gain_segments(joined.bands, options)

@@ -181,3 +181,9 @@ def test_measured_fluxes_come_one_to_a_band():
     planned(RASTER, [], [GaussianNoise(), MeasuredFlux([(1.0, 0.1), None])])
     with pytest.raises(ChibiError, match="or None, for each of 2 bands"):
         planned(RASTER, [], [GaussianNoise(), MeasuredFlux([(1.0, 0.1)])])
+
+
+def test_measured_fluxes_are_not_parted_from_their_bands():
+    model = Model(RASTER, [], [GaussianNoise(), MeasuredFlux([(1.0, 0.1), (2.0, 0.1)])])
+    with pytest.raises(ChibiError, match="from low frequency up"):
+        plan_with(model, bands()[::-1], ImagingOptions())

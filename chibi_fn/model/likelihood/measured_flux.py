@@ -12,7 +12,7 @@ from chibi_fn.model.piece import Values
 
 class MeasuredFlux(Likelihood):
     measurements: Sequence[Sequence[float] | None]
-    """For each band, any flux and its error."""
+    """For each band, from low frequency up, any flux and its error."""
 
     def residual(self, values: Values, rows: Visibilities, predicted: Prediction) -> Array:
         flux, error = np.array([each or (0.0, np.inf) for each in self.measurements], float).T
