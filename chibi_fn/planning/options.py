@@ -32,6 +32,9 @@ class Option(NamedTuple):
 class ImagingOptions:
     """None asks for a default from the data. docs/imaging.md describes each option."""
 
+    preset: Annotated[
+        str | None, Option("The CHIBI paper's model, without our additions.", choices=("paper",))
+    ] = None
     source: Annotated[str | None, Option("The source, in a file that has several.", "NAME")] = None
     subarray: Annotated[int | None, Option("The subarray, in a file that has several.")] = None
     setup: Annotated[int | None, Option("The frequency set-up, in a file that has several.")] = None
@@ -160,6 +163,9 @@ class ImagingOptions:
     draws: Annotated[
         int | None, Option("Draws per chain, if not until converged.", limits=(1, MAX_DRAWS))
     ] = None
+    ess: Annotated[
+        int, Option("Effective draws that convergence asks for.", limits=(100, 100_000))
+    ] = 400
     seed: Annotated[int, Option("Fixes the random numbers.", limits=(0, 2**63 - 1))] = 0
     backend: Annotated[str, Option("Array library.", choices=("numpy", "cupy", "jax"))] = "numpy"
     batch: Annotated[int | None, Option("Chains that advance together.", limits=(1, 1024))] = None
