@@ -10,9 +10,9 @@ from scipy.signal import correlate
 from chibi_fn.analysis.draws import Draws
 from chibi_fn.analysis.fit.replicas import last_residuals
 from chibi_fn.analysis.sky_draws import blurred, lattice
-from chibi_fn.analysis.verdict.convergence import widest_split
 from chibi_fn.analysis.verdict.instrument_warnings import instrument_warnings
 from chibi_fn.analysis.verdict.monitoring import Monitor, offset_text
+from chibi_fn.analysis.verdict.words import chains_text, listed
 from chibi_fn.images.text import angle_text, frequency_text
 from chibi_fn.model.instrument.flux_scale import FluxScale
 from chibi_fn.model.instrument.gain_layout import gain_sites
@@ -57,7 +57,7 @@ def _poor_fits(run: Draws, chi2: Sequence[float], has_cause: bool) -> Iterator[s
     if run.model.is_calibrated:
         step = "If the data are not self-calibrated, leave out --no-gains. " + step
     hint = "The next warning may say why. " * has_cause
-    yield f"the fit is poor at {_listed(poor)}. {hint}{step}"
+    yield f"the fit is poor at {listed(poor)}. {hint}{step}"
 
 
 def _edges(monitor: Monitor, chi2: float) -> Iterator[str]:
@@ -72,7 +72,7 @@ def _edges(monitor: Monitor, chi2: float) -> Iterator[str]:
         grid, share = monitor.run.grid, max(mean[_SIDES[n]].max() for n in sides) / mean.max()
         wider = ",".join(angle_text(1.5 * n) for n in (grid.nx * grid.dx, grid.ny * grid.dy))
         yield (
-            f"emission reaches the {_listed(sides)} edge of the field, at {100 * share:.2g}% of "
+            f"emission reaches the {listed(sides)} edge of the field, at {100 * share:.2g}% of "
             f"the peak. Image again with --fov {wider} --centre "
             f"{angle_text(grid.x0)},{angle_text(grid.y0)}"
         )
@@ -141,7 +141,7 @@ def _misregistered(run: Draws) -> Iterator[str]:
     if found := {chain: shift for chain, shift in shifts.items() if shift is not None}:
         low, high = (frequency_text(run.frequencies[n]) for n in (0, -1))
         yield (
-            f"the bands are out of register in {_chains(list(found))}: the source at {high} lies "
+            f"the bands are out of register in {chains_text(list(found))}: the source at {high} lies "
             f"{offset_text(*next(iter(found.values())))} of that at {low}, which makes a false "
             "dipole in α. Unless so large a shift is real, image again with another --seed"
         )
@@ -160,35 +160,3 @@ def _band_shift(run: Draws, chain: int) -> tuple[float, float] | None:
     row, column = np.unravel_index(match.argmax(), match.shape)
     is_better = match.max() > BETTER_REGISTER * match[len(y) - 1, len(x) - 1]
     return (float(east[column]), float(north[row])) if is_better else None
-
-
-def modes(monitor: Monitor) -> str | None:
-    """Which chains lie apart, and in what."""
-    splits = [(widest_split(group.draws), group) for group in monitor.groups.values()]
-    found = sorted(((s, g) for s, g in splits if s), key=lambda each: -each[0].separation)
-    if not found:
-        return None
-    first, second = found[0][0].chains
-    differences = (
-        f"{group.name_of(split.quantity)} ("
-        + " against ".join(
-            f"{group.draws[n, :, split.quantity].mean():.3g}" for n in (first, second)
-        )
-        + ")"
-        for split, group in found
-        if split.chains in ((first, second), (second, first))
-    )
-    chi2 = monitor.run.read_all("sample_stats/reduced_chi2")
-    return (
-        f"the chains are in different modes: {_chains(first)} and {_chains(second)} differ in "
-        f"{_listed(list(differences))}, and have reduced χ² {chi2[first].mean():.3g} and "
-        f"{chi2[second].mean():.3g}"
-    )
-
-
-def _chains(numbers: Sequence[int]) -> str:
-    return f"chain{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
-
-
-def _listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

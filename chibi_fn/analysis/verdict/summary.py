@@ -9,7 +9,8 @@ import numpy as np
 from chibi_fn.analysis.draws import Draws
 from chibi_fn.analysis.verdict import convergence
 from chibi_fn.analysis.verdict.convergence import Mixing
-from chibi_fn.analysis.verdict.findings import findings, modes
+from chibi_fn.analysis.verdict.findings import findings
+from chibi_fn.analysis.verdict.modes import modes
 from chibi_fn.analysis.verdict.monitoring import Monitor, draw_centres
 from chibi_fn.backend import HostArray
 
