@@ -141,9 +141,9 @@ def _misregistered(run: Draws) -> Iterator[str]:
     if found := {chain: shift for chain, shift in shifts.items() if shift is not None}:
         low, high = (frequency_text(run.frequencies[n]) for n in (0, -1))
         yield (
-            f"the bands are out of register in {chains_text(list(found))}: the source at {high} lies "
-            f"{offset_text(*next(iter(found.values())))} of that at {low}, which makes a false "
-            "dipole in α. Unless so large a shift is real, image again with another --seed"
+            f"the bands are out of register in {chains_text(list(found))}: the source at {high} "
+            f"lies {offset_text(*next(iter(found.values())))} of that at {low}, which makes a "
+            "false dipole in α. Unless so large a shift is real, image again with another --seed"
         )
 
 

@@ -23,7 +23,7 @@ def modes(monitor: Monitor) -> str | None:
     )
     chi2 = monitor.run.read_all("sample_stats/reduced_chi2")
     return (
-        f"the chains are in different modes: {chains_text(first)} and {chains_text(second)} differ in "
-        f"{listed(list(differences))}, and have reduced χ² {chi2[first].mean():.3g} and "
+        f"the chains are in different modes: {chains_text(first)} and {chains_text(second)} "
+        f"differ in {listed(list(differences))}, and have reduced χ² {chi2[first].mean():.3g} and "
         f"{chi2[second].mean():.3g}"
     )
