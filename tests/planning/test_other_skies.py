@@ -99,7 +99,7 @@ def test_the_pixels_can_draw_the_source_to_within_the_noise(sky, plan):
 
 
 def test_what_gaussians_cannot_draw_is_not_taken_for_noise(sky, plan):
-    assert decided(plan, "noise") <= 0.01, "the allowance that any data get"
+    assert decided(plan, "noise") <= 0.01, "these data have no floor"
     # With gains, the trial draws the jet's edges too roughly, and errs on the high side.
     is_rough = sky is SKIES["bent jet"] and plan.description.model.gains
     assert 1 <= decided(plan, "noise_scale") <= (1.4 if is_rough else 1)

@@ -76,11 +76,6 @@ class TrialFit:
         return self.chi2 / (len(self.linear.residual) - self.fitted)
 
     @property
-    def expected_chi2(self) -> float:
-        """The reduced χ² of posterior draws, to which each fitted number gives one back."""
-        return (self.chi2 + self.fitted) / len(self.linear.residual)
-
-    @property
     def cost(self) -> float:
         prior = -np.sum(self.linear.pull * self.gains)
         return self.chi2 + float(prior) + self.least_gain * len(self.sky.x)

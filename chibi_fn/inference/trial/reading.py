@@ -12,46 +12,14 @@ from chibi_fn.inference.trial.field import needed_gain
 from chibi_fn.inference.trial.fit import TrialFit, confined, refine
 from chibi_fn.model.likelihood.pin import window
 
-NOISE_STEPS = (
-    *(0.001, 0.0015, 0.002, 0.003, 0.004, 0.005, 0.007),
-    *(0.01, 0.015, 0.02, 0.03, 0.04, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3),
-)
-ALLOWED_NOISE, ALLOWED_IF_SPARSE = 0.01, 0.02
-_SPARSE = 0.45
-"""A fit that takes up more than this share of the data can hide larger errors."""
-LOWEST_CHI2 = 0.62
-_LEAST_CHI2_RATIO = 1.12
-"""More noise that lowers χ² by less than this factor is too weakly measured to be needed."""
 _OFFSETS = (0.0, -0.2, 0.2, -0.4, 0.4)
 _RIVAL = 0.6
-_HIDDEN = 1.4
-"""A fit takes up some of the errors, so they are this much larger than what it leaves."""
 
 
 def significant_scale(fit: TrialFit) -> float:
     """Its factor on σ, or 1 where chance or a rough sky could explain that."""
     chance = 3 / np.sqrt(2 * (len(fit.linear.residual) - fit.fitted))
     return fit.scale if abs(np.log(fit.scale)) > max(chance, 0.2) else 1.0
-
-
-def noise_to_add(fit: TrialFit) -> float:
-    """An allowance for as long as χ² stays plausible, and more only where the fit needs it.
-
-    The allowance covers errors that a fit can hide, and makes sampling much faster.
-    """
-    is_sparse = fit.fitted > _SPARSE * len(fit.linear.residual)
-    allowed = ALLOWED_IF_SPARSE if is_sparse else ALLOWED_NOISE
-    ample = min(NOISE_STEPS, key=lambda each: abs(np.log(each / fit.noise / _HIDDEN)))
-    if _chi2(fit, allowed) > _LEAST_CHI2_RATIO * _chi2(fit, ample):
-        return ample
-    steps = NOISE_STEPS[NOISE_STEPS.index(allowed) :: -1]
-    expected = {each: fit.but(noise=each).calibrated().expected_chi2 for each in steps}
-    lowest = min(LOWEST_CHI2, 0.9 * max(expected.values()))
-    return next(each for each, chi2 in expected.items() if chi2 >= lowest)
-
-
-def _chi2(fit: TrialFit, noise: float) -> float:
-    return fit.but(noise=noise).calibrated().chi2
 
 
 class Centre(NamedTuple):

@@ -27,8 +27,6 @@ MARGIN = 1.5
 _ROOM = 2.5
 """Beams around the centre, since a core settles upstream of the mean image."""
 _FEWEST_SEGMENTS = 12
-_NEARBY = 0.1
-"""Bands within this fraction of each other's frequency are taken to share their errors."""
 
 
 @dataclass(frozen=True)
@@ -96,14 +94,10 @@ class Survey:
 
     @cached_property
     def noise(self) -> list[float]:
-        """Per fit, the fraction of each amplitude to add to σ."""
+        """Per fit, its estimate of the floor: the fraction of each amplitude that adds to σ."""
         if self.given_noise is not None:
             return [self.given_noise] * len(self._fitted)
-        pairs = zip(self.loose, self.scales, strict=True)
-        own = np.array([reading.noise_to_add(fit.but(scale=scale)) for fit, scale in pairs])
-        frequency = np.log([fit.track.band.band_frequency for fit in self.loose])
-        nearby = (own[np.abs(frequency - each) < _NEARBY] for each in frequency)
-        return [float(np.quantile(each, 0.5, method="higher")) for each in nearby]
+        return [fit.noise for fit in self.loose]
 
     @cached_property
     def final(self) -> list[TrialFit]:

@@ -14,7 +14,6 @@ from chibi_fn.data.segments import segment_index
 from chibi_fn.data.selection import select
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.text import rounded
-from chibi_fn.inference.trial.reading import ALLOWED_NOISE
 from chibi_fn.inference.trial.survey import Survey
 from chibi_fn.io import units
 from chibi_fn.io.run.decision import Decision
@@ -133,7 +132,7 @@ def _with_noise(
     noise, further = [options.noise or 0.0] * len(bands), [1.0] * len(bands)
     reason = "for errors that gains cannot absorb, set by the χ² of a trial fit"
     if options.noise is None and not survey.found_source:
-        noise, reason = [ALLOWED_NOISE] * len(bands), "a usual figure, since a trial fit failed"
+        noise, reason = [0.01] * len(bands), "a usual figure, since a trial fit failed"
     elif options.noise is None:
         noise = [min(survey.noise[each], MOST_NOISE) for each in survey.nearest]
         further = [
