@@ -98,7 +98,7 @@ def plan_with(model: Model, inputs: preparation.Inputs, options: ImagingOptions)
     transfer = bool(model.gains and model.gains.transfer)
     options = replace(options, gains=not model.is_calibrated, phase_transfer=transfer)
     decisions: list[Decision] = []
-    joined = preparation.read_bands(inputs, options, decisions)
+    joined = preparation.read_bands(inputs, options, decisions, keep_wild=True)
     if joined.is_reordered and model.find(MeasuredFlux) is not None:
         raise ChibiError("with MeasuredFlux, give the bands and their fluxes from low frequency up")
     if model.has_image:

@@ -21,6 +21,7 @@ from chibi_fn.io.uvfits import read_uvfits
 from chibi_fn.planning.joining import Joined, Origin, join
 from chibi_fn.planning.options import ALL_STATIONS, ImagingOptions
 from chibi_fn.planning.recipe.outer_flux import OuterFlux, intra_site_limit
+from chibi_fn.planning.wild_samples import without_wild_samples
 
 Input: TypeAlias = str | PathLike[str] | Observation
 Inputs: TypeAlias = Input | Sequence[Input]
@@ -28,7 +29,9 @@ Inputs: TypeAlias = Input | Sequence[Input]
 MAX_BANDS = 64
 
 
-def read_bands(inputs: Inputs, options: ImagingOptions, decisions: list[Decision]) -> Joined:
+def read_bands(
+    inputs: Inputs, options: ImagingOptions, decisions: list[Decision], *, keep_wild: bool = False
+) -> Joined:
     bands: list[tuple[Observation, Origin]] = []
     files: list[dict[str, str]] = []
     choice = {name: getattr(options, name) for name in ("source", "subarray", "setup", "bands")}
@@ -48,7 +51,13 @@ def read_bands(inputs: Inputs, options: ImagingOptions, decisions: list[Decision
         raise ChibiError(f"imaging takes 1 to {MAX_BANDS} bands, not {len(bands)}")
     if options.gains and not all(band.has_stations for band, _ in bands):
         raise ChibiError("gains need the stations of each row: give them, or set gains=False")
-    return join(bands, options, decisions)._replace(files=files)
+    if keep_wild or options.preset == "paper":
+        return join(bands, options, decisions)._replace(files=files)
+    tame, remarks, warnings = without_wild_samples([band for band, _ in bands], decisions)
+    joined = join(list(zip(tame, (origin for _, origin in bands), strict=True)), options, decisions)
+    return joined._replace(
+        files=files, remarks=joined.remarks + remarks, warnings=joined.warnings + warnings
+    )
 
 
 def with_dish_names(options: ImagingOptions, dishes: Sequence[Dish]) -> ImagingOptions:
