@@ -19,7 +19,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from chibi_fn.analysis.verdict.convergence import mixing
+from chibi_fn.analysis.verdict.mixing import mixing
 from chibi_fn.inference.chain import Chains
 from chibi_fn.inference.transition import Transition
 from scenes import prior_simulation as prior

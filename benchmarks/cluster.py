@@ -101,7 +101,7 @@ def two_against_one(unit, count, prepare, job):
     rates = []
     for workers in 1, 2:
         with local_client(workers, workers, "numpy") as client:
-            client.run(exec, "import arviz_stats.base")
+            client.run(exec, "import chibi_fn.execution.judging")
             rates.append(count / seconds_of(job, prepare(client, workers), client))
         print(f"{workers} worker(s): {rates[-1]:.1f} {unit} per second")
     print(f"two against one: {rates[1] / rates[0]:.2f}")

@@ -23,7 +23,7 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 from chibi_fn import ImagingOptions, Observation
-from chibi_fn.analysis.verdict.convergence import mixing
+from chibi_fn.analysis.verdict.mixing import mixing
 from chibi_fn.backend import accelerate, get_backend
 from chibi_fn.inference.chain import Chains
 from chibi_fn.inference.transition import Transition

@@ -26,6 +26,7 @@ SAMPLER_OPTIONS = (
     "chains",
     "warmup",
     "draws",
+    "ess",
     "seed",
     "backend",
     "batch",

@@ -55,12 +55,13 @@ def image(
 @click.command()
 @click.argument("run", metavar="RUN.zarr")
 @click.option("--draws", type=int, help="Extend the run to this many draws per chain in all.")
+@click.option("--ess", type=int, help="Go on until it converges with this many effective draws.")
 @_execution
 def resume(run: str, quiet: bool, **settings: Any) -> None:
     """Continue a run from wherever it stopped."""
     from chibi_fn.execution.imaging import resume
 
-    with _saying_how_to_resume(run, settings, ("draws", "scheduler", "workers")):
+    with _saying_how_to_resume(run, settings, ("draws", "ess", "scheduler", "workers")):
         _print(resume(run, progress=not quiet, **settings))
 
 

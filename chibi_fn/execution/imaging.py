@@ -9,7 +9,7 @@ from functools import partial
 from os import PathLike
 from typing import Any, NamedTuple
 
-from chibi_fn.analysis.verdict.convergence import MAX_RHAT, MIN_ESS
+from chibi_fn.analysis.verdict.convergence import growth
 from chibi_fn.analysis.verdict.summary import Summary
 from chibi_fn.backend import Backend, get_backend
 from chibi_fn.errors import ChibiError
@@ -22,7 +22,7 @@ from chibi_fn.execution.progress import note, progress_bar
 from chibi_fn.io import units
 from chibi_fn.io.places import Inaccessible, Place
 from chibi_fn.io.run import Run, open_run
-from chibi_fn.io.run.description import SAMPLER_VERSION
+from chibi_fn.io.run.description import SAMPLER_VERSION, Description
 from chibi_fn.io.run.layout import create_run, enlarge_run
 from chibi_fn.io.run.writer import require_writable, sole_writer
 from chibi_fn.io.units import positive
@@ -86,9 +86,8 @@ def new_run(
         note(f"Default {line}", show=progress)
     create_run(place, *plan)
     with _held(place), _removed_if_refused(place):
-        return _sample(
-            open_run(place.address), None, _Execution(deadline, scheduler, workers, progress)
-        )
+        execution = _Execution(deadline, scheduler, workers, progress)
+        return _sample(run := open_run(place.address), run.description, execution)
 
 
 @contextmanager
@@ -121,21 +120,22 @@ def resume(
     path: str | PathLike[str],
     *,
     draws: int | None = None,
+    ess: int | None = None,
     max_time: units.Quantity | None = None,
     scheduler: Scheduler = None,
     workers: int | None = None,
     progress: bool = True,
 ) -> Summary:
-    """Continue a run from wherever it stopped, or extend it to `draws` per chain in all."""
+    """Continue a run from wherever it stopped, or extend it to `draws` per chain in all.
+
+    `ess` replaces the precision that the verdict asks for. Without `draws`, sampling then goes on
+    until the run has it.
+    """
     run = open_run(path)
-    if draws is not None and whole_number(draws, "draws", 1, MAX_DRAWS) < run.description.draws:
-        raise ChibiError(
-            f"{path} is set to {run.description.draws} draws per chain, and cannot shrink: "
-            "draws is the total, not the number to add"
-        )
-    until_converged = draws is None and run.description.until_converged
-    deadline = _deadline(max_time, until_converged=until_converged)
-    if run.is_full and not until_converged and draws in (None, run.description.draws):
+    aim = _new_aim(run, draws, ess)
+    deadline = _deadline(max_time, until_converged=aim.until_converged)
+    is_same = (aim.draws, aim.ess) == (run.description.draws, run.description.ess)
+    if run.is_full and is_same and not aim.until_converged:
         return summary_of(run)
     _require_this_sampler(run)
     if run.model.find(Call) or run.model.find(Absent) or run.model.own_definitions():
@@ -143,7 +143,24 @@ def resume(
         check_density(segment.posterior_of(run, Backend()))
     require_writable(run.place)
     with _held(run.place):
-        return _sample(run, draws, _Execution(deadline, scheduler, workers, progress))
+        return _sample(run, aim, _Execution(deadline, scheduler, workers, progress))
+
+
+def _new_aim(run: Run, draws: int | None, ess: int | None) -> Description:
+    aim = run.description
+    if ess is not None:
+        ess = int(ImagingOptions(ess=ess).ess)
+        # A composed model has no options, and is known by that.
+        options = aim.options and aim.options | {"ess": ess}
+        aim = replace(aim, ess=ess, until_converged=True, options=options)
+    if draws is not None:
+        aim = replace(aim, draws=whole_number(draws, "draws", 1, MAX_DRAWS), until_converged=False)
+    if aim.draws < run.description.draws:
+        raise ChibiError(
+            f"{run.address} is set to {run.description.draws} draws per chain, and cannot shrink: "
+            "draws is the total, not the number to add"
+        )
+    return aim
 
 
 def _require_this_sampler(run: Run) -> None:
@@ -164,7 +181,7 @@ def _deadline(max_time: units.Quantity | None, *, until_converged: bool) -> floa
     return time.monotonic() + positive(limit, "max_time")
 
 
-def _sample(run: Run, draws: int | None, execution: _Execution) -> Summary:
+def _sample(run: Run, aim: Description, execution: _Execution) -> Summary:
     place, settings = run.place, run.description.sampler
     judge = carrying_pieces(summarise, run.model)
     with open_cluster(
@@ -175,8 +192,8 @@ def _sample(run: Run, draws: int | None, execution: _Execution) -> Summary:
         paths=[place.address],
         deadline=execution.deadline,
     ) as cluster:
-        if draws is not None:
-            _enlarge(place, draws, until_converged=False)
+        if aim is not run.description:
+            _enlarge(place, aim)
         while True:
             _fill(open_run(place.address), cluster, execution)
             # On a worker, since R-hat needs memory in proportion to the number of draws.
@@ -184,28 +201,28 @@ def _sample(run: Run, draws: int | None, execution: _Execution) -> Summary:
             wanted = _draws_wanted(open_run(place.address), summary)
             if wanted is None or time.monotonic() >= execution.deadline:
                 return summary
-            note(f"Not yet converged: {'; '.join(summary.failures)}", show=execution.progress)
-            _enlarge(place, wanted, until_converged=True)
+            doubts = "; ".join(summary.failures) or "it passes too narrowly to rule out luck"
+            note(f"Not yet converged: {doubts}", show=execution.progress)
+            _enlarge(place, replace(aim, draws=wanted))
 
 
-def _enlarge(place: Place, draws: int, *, until_converged: bool) -> None:
+def _enlarge(place: Place, aim: Description) -> None:
+    # Another process may have enlarged it before this one became its only writer.
     run = open_run(place.address)
-    draws = max(draws, run.description.draws)
-    description = replace(run.description, draws=draws, until_converged=until_converged)
-    enlarge_run(place, description, *run.observed, run.held_out)
+    aim = replace(aim, draws=max(aim.draws, run.description.draws))
+    enlarge_run(place, aim, *run.observed, run.held_out)
 
 
 def _draws_wanted(run: Run, summary: Summary) -> int | None:
     """How many draws to try next, if more could help."""
     description = run.description
-    if summary.converged or not description.until_converged or run.chains == 1:
+    if not description.until_converged or run.chains == 1 or summary.in_different_modes:
         return None
-    if summary.max_rhat < MAX_RHAT and summary.min_ess > MIN_ESS:
+    if (factor := growth(summary.worst_mixing, description.ess)) is None:
         return None
-    growth = min(2.0, max(1.3, 1.1 * MIN_ESS / summary.min_ess))
     chunk = description.sampler.chunk
-    wanted = chunk * math.ceil(growth * description.draws / chunk)
-    return wanted if wanted <= MAX_DRAWS else None
+    wanted = min(chunk * math.ceil(factor * description.draws / chunk), MAX_DRAWS)
+    return wanted if wanted > description.draws else None
 
 
 def _fill(run: Run, cluster: Cluster, execution: _Execution) -> None:

@@ -15,7 +15,8 @@ def summarise(path: str | PathLike[str]) -> Summary:
 
 def summary_of(run: Run, centres: HostArray | None = None) -> Summary:
     """With what was found of the inputs as the run was planned."""
-    plan, found = run.description, judged(run, run.description.draws, centres)
+    plan = run.description
+    found = judged(run, plan.draws, centres, plan.ess)
     return replace(
         found, warnings=plan.warnings + found.warnings, dates=plan.dates, remarks=plan.remarks
     )

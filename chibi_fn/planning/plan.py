@@ -139,6 +139,7 @@ def _described(
         sampler=choose_sampler(rows, model, options),
         draws=options.draws or FIRST_DRAWS,
         until_converged=options.draws is None,
+        ess=options.ess,
         bands=[band_facts(band) for band in joined.bands],
         options={},
         decisions=decisions,

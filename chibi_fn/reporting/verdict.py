@@ -11,12 +11,14 @@ if TYPE_CHECKING:
 def summary_lines(summary: "Summary") -> Iterator[str]:
     yield f"{summary.chains} chain(s), {summary.draws} of {summary.draws_planned} draws each"
     if summary.draws:
-        width = 3 + max(map(len, [*summary.parameters, *summary.mixing]))
+        flagged = {"divergences": summary.divergences, "saturated trees": summary.saturated_trees}
+        width = 3 + max(map(len, [*summary.parameters, *summary.mixing, *flagged]))
         for frequency, chi2 in zip(summary.frequencies_hz, summary.reduced_chi2, strict=True):
             yield f"  {f'{frequency / 1e9:.5g} GHz':<{width}}reduced χ² {chi2:.3f}"
-        for name, (rhat, ess) in summary.mixing.items():
-            yield f"  {name:<{width}}R-hat {rhat:.3f}, ESS {ess:.0f}"
-        yield f"  {'divergences':<{width}}{summary.divergences}"
+        for name, (rhat, ess, tail) in summary.mixing.items():
+            yield f"  {name:<{width}}R-hat {rhat:.3f}, bulk ESS {ess:.0f}, tail ESS {tail:.0f}"
+        for name, count in flagged.items():
+            yield f"  {name:<{width}}{count} of {summary.chains * summary.draws} draws"
         for name, levels in summary.parameters.items():
             yield f"  {name:<{width}}{', '.join(_intervals(name, levels, summary.fixed))}"
     yield from verdict_lines(summary)
@@ -28,21 +30,35 @@ def verdict_lines(summary: "Summary") -> Iterator[str]:
     else:
         yield f"NOT CONVERGED: {'; '.join(summary.failures)}."
         yield f"Next: {_next_step(summary)}"
+    yield from _precision(summary)
     yield from (f"WARNING: {warning}." for warning in summary.warnings)
     yield from (f"Note: {remark.removesuffix('.')}." for remark in summary.remarks)
 
 
+def _precision(summary: "Summary") -> Iterator[str]:
+    from chibi_fn.analysis.verdict.convergence import STANDARD_ESS, rhat_limit
+
+    if (ess := summary.ess_wanted) < STANDARD_ESS:
+        yield (
+            f"Less than the standard was asked for: {ess} effective draws and R-hat under "
+            f"{rhat_limit(ess):.4g}, not {STANDARD_ESS} and {rhat_limit(STANDARD_ESS):.4g}. For a "
+            f"result to publish, use --ess {STANDARD_ESS}."
+        )
+
+
 def _next_step(summary: "Summary") -> str:
-    from chibi_fn.analysis.verdict.convergence import MAX_RHAT, MIN_ESS
+    from chibi_fn.analysis.verdict.convergence import has_mixed
 
     if summary.chains == 1:
         return "image again with --chains 4."
     if summary.in_different_modes:
         return (
-            "more draws are unlikely to join them. Image again with another --seed and a longer "
-            "--warmup; if they part again, the data allow both, and each needs its own summary."
+            "more draws are unlikely to join them. The maps mix the modes by their shares of the "
+            f"chains ({', '.join(f'{each:.0%}' for each in summary.modes)}), which are not their "
+            "probabilities. Image again with another --seed and a longer --warmup; if the chains "
+            "part again and fit alike, the data allow each mode."
         )
-    if summary.max_rhat < MAX_RHAT and summary.min_ess > MIN_ESS:
+    if has_mixed(summary.worst_mixing, summary.ess_wanted):
         return "image again with a longer --warmup, which finds a safer step."
     if summary.path.startswith("memory://"):
         return "sample again with more draws, or with a longer max_time."

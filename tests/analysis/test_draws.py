@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from chibi_fn.analysis.maps.moments import Moments
 from chibi_fn.analysis.sky_draws import SkyDraws
-from chibi_fn.analysis.verdict.convergence import Mixing, failures, mixing
 from chibi_fn.images.grid import Grid
 from chibi_fn.model.sky.mean_image import GaussianMean
 from chibi_fn.model.sky.raster import Raster
@@ -52,26 +51,3 @@ def test_moments_do_not_depend_on_the_pieces(cuts):
         moments = moments.including(piece)
     np.testing.assert_allclose(moments.mean, draws.mean(axis=0))
     np.testing.assert_allclose(moments.deviation, draws.std(axis=0, ddof=1))
-
-
-def test_one_bad_quantity_among_many_is_found():
-    draws = np.random.default_rng(0).normal(size=(4, 300, 130))
-    assert not failures({"image": mixing(draws)}, 4, 0.0)
-    draws[0, :, -1] += 2
-    assert "disagree on the image" in failures({"image": mixing(draws)}, 4, 0.0)[0]
-
-
-@pytest.mark.parametrize(
-    ("found", "chains", "divergent", "reason"),
-    [
-        (Mixing(1.05, 500), 4, 0, "disagree"),
-        (Mixing(1.0, 100), 4, 0, "effective draws"),
-        (Mixing(1.0, 500), 4, 0.01, "diverged"),
-        (Mixing(1.0, 500), 1, 0, "one chain"),
-        (mixing(np.ones((4, 50, 1))), 4, 0, "too few distinct"),
-        (mixing(np.arange(8.0).reshape(4, 2, 1)), 4, 0, "too few distinct"),
-    ],
-)
-def test_each_condition_alone_denies_convergence(found, chains, divergent, reason):
-    (only,) = failures({"gains": Mixing(1.0, 900), "image": found}, chains, divergent)
-    assert reason in only

@@ -24,8 +24,8 @@ def short_sampling(monkeypatch, client):
     def short_run(planner, options, *execution):
         return new_run(planner, replace(options, **SHORT), *execution)
 
-    def short_resume(path, *, draws=None, **execution):
-        return resume(path, draws=draws and SHORT["draws"] + 2, **execution)
+    def short_resume(path, *, draws=None, ess=None, **execution):
+        return resume(path, draws=(draws or ess) and SHORT["draws"] + 2, ess=ess, **execution)
 
     for module in imaging, composed:
         monkeypatch.setattr(module, "new_run", short_run)

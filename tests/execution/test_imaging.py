@@ -38,7 +38,7 @@ def test_m87_is_a_ring_that_is_bright_to_the_south(tmp_path, client, real_data):
     run = tmp_path / "m87.zarr"
     summary = chibi_fn.image(files_of("ring48", real_data), run, **CASES["ring48"][1] | quick)
     assert max(summary.reduced_chi2) < 1.2
-    assert not summary.converged, "sixty draws cannot be a hundred effective ones"
+    assert not summary.converged, "sixty draws cannot be 400 effective ones"
     table = chibi_fn.fit_images(run, workers=1, progress=False).table
     assert float(table.diameter_uas.median()) == pytest.approx(42.2, abs=1.5)
     assert float(np.median(table.slash_angle_deg % 360)) == pytest.approx(171, abs=20)
@@ -66,14 +66,21 @@ def test_sampling_goes_on_until_it_has_converged(tmp_path, client, chibi, monkey
     band = small_band(8e9, 0)
     band = replace(band, u=band.u / MAS, v=band.v / MAS)
     settings = {"fov": "6mas", "pixels": 6, "warmup": 40, "batch": 4, "gains": False}
-    summary = chibi_fn.image(
-        band, tmp_path / "run.zarr", scheduler=client, progress=False, **settings
-    )
-    assert summary.draws > 12
-    printed = json.loads(chibi("summary", tmp_path / "run.zarr", "--json").stdout)
-    assert printed["converged"] is True
-    assert printed["max_rhat"] < 1.05
-    assert printed["min_ess"] > 100
+    run, how = tmp_path / "run.zarr", {"scheduler": client, "progress": False}
+    rough = chibi_fn.image(band, run, ess=100, **how, **settings)
+    assert rough.converged
+    assert rough.draws > 12
+    assert rough.max_rhat < 1.04
+    assert 100 < min(rough.min_ess, rough.min_tail_ess) < 400
+    assert "Less than the standard was asked for: 100" in chibi("summary", run).stdout
+
+    summary = chibi_fn.resume(run, ess=400, **how)
+    assert "standard" not in chibi("summary", run).stdout
+    assert "ess = 400" in chibi_fn.run_settings(run)
+    printed = json.loads(chibi("summary", run, "--json").stdout)
+    assert (printed["converged"], printed["modes"], printed["ess_wanted"]) == (True, [1.0], 400)
+    assert printed["max_rhat"] < 1.01
+    assert min(printed["min_ess"], printed["min_tail_ess"]) >= 400
     assert printed["divergences"] < 0.04 * summary.draws
     assert len(printed["reduced_chi2"]) == 1
 

@@ -209,6 +209,13 @@ def test_sampling_goes_on_until_it_is_told_to_stop(finished, reference, client, 
     assert draws_of(finished, stop=10) == draws_of(reference)
 
 
+def test_resume_stores_another_precision_and_refuses_a_wrong_one(finished, client, chibi):
+    summary = resume(finished, draws=10, ess=1000, scheduler=client, progress=False)
+    assert (summary.draws, summary.ess_wanted) == (10, 1000)
+    assert resume(finished) == summary
+    assert "ess must be a number from 100" in chibi("resume", finished, "--ess=99").stderr
+
+
 def test_no_segment_starts_after_max_time(unfinished, client):
     summary = resume(unfinished, max_time="1e-9s", scheduler=client, progress=False)
     assert (summary.draws, summary.draws_planned, summary.converged) == (8, 10, False)

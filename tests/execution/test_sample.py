@@ -188,7 +188,7 @@ class RoundGaussian(cf.Sky):
 @pytest.fixture(scope="module")
 def imageless(tmp_path_factory, client):
     path = tmp_path_factory.mktemp("imageless") / "run.zarr"
-    sampler = {"warmup": 100, "draws": 200, "batch": 4, "progress": False}
+    sampler = {"warmup": 100, "draws": 200, "ess": 100, "batch": 4, "progress": False}
     return cf.sample(cf.Model(RoundGaussian()), bands(), path, scheduler=client, **sampler)
 
 

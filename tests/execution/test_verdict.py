@@ -1,13 +1,13 @@
 """Each finding is raised by a run that was simulated to deserve it, and none by a clean one."""
 
+import json
 import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from chibi_fn import open_run, summarise
-from chibi_fn.analysis.verdict.convergence import widest_split
+from chibi_fn import open_run, resume, summarise
 from chibi_fn.analysis.verdict.monitoring import draw_centres
 from chibi_fn.images.grid import MAS
 from chibi_fn.io.places import Place
@@ -64,6 +64,7 @@ def test_a_clean_run_raises_nothing(clean):
     summary = summarise(clean)
     assert summary.warnings == []
     assert not summary.in_different_modes
+    assert summary.modes == [1.0]
 
 
 def test_understated_errors_are_a_poor_fit(tmp_path):
@@ -123,6 +124,35 @@ def test_a_chain_with_a_mirrored_jet_is_in_another_mode(copy):
     assert "brightness" in words
     assert "west of the peak" in words or "east of the peak" in words
     assert "another --seed" in list(verdict_lines(summary))[1]
+    printed = json.loads(json.dumps(summary.to_json()))
+    assert printed["modes"] == pytest.approx([2 / 3, 1 / 3])
+    assert [mode["chains"] for mode in printed["mode_details"]] == [[0, 2], [1]]
+
+
+def test_sampling_stops_once_the_chains_are_in_different_modes(copy, client):
+    rewrite(copy, 1, intensity=copy.read("posterior/intensity", 1)[:, ::-1, ::-1])
+    summary = resume(copy.address, ess=400, scheduler=client, progress=False)
+    assert (summary.draws, summary.converged, len(summary.modes)) == (100, False, 2)
+
+
+def test_saturated_trees_are_counted(copy):
+    flags = np.tile(np.arange(100.0) < 7, (3, 1))
+    write_draws(copy, range(3), 0, {"sample_stats/reached_max_treedepth": flags})
+    summary = summarise(copy.address)
+    assert summary.saturated_trees == 21
+    assert any(line.endswith(" 21 of 300 draws") for line in summary_lines(summary))
+
+
+@pytest.mark.parametrize(
+    ("stations", "scans", "cause"), [(3, 24, "at most 3 stations"), (10, 1, "independent numbers")]
+)
+def test_data_too_sparse_to_fix_an_image(tmp_path, stations, scans, cause):
+    whole = observed(KNOTS, sigma=0.05, scans=24)
+    is_early = whole.time < np.median(whole.time) + 0.01
+    is_kept = (scans > 1) | (whole.time == whole.time[is_early].max())
+    is_kept &= np.maximum(whole.station1, whole.station2) < stations
+    (warning,) = (w for w in warnings_of(tmp_path, whole.take(is_kept)) if "too sparse" in w)
+    assert cause in warning
 
 
 def test_a_chain_whose_bands_are_out_of_register(copy):
@@ -142,15 +172,3 @@ def test_core_centring_ignores_a_knot_that_flickers(copy):
     images += knot * np.exp(-((x + 2) ** 2 + y**2) / 0.3)
     rewrite(copy, 0, intensity=images)
     assert np.std(draw_centres(copy)[0, :, 0] / MAS - shift.ravel()) < 0.01
-
-
-def test_slow_chains_are_not_taken_for_modes():
-    random = np.random.default_rng(0)
-    slow = np.zeros((4, 500, 300))
-    slow[:, 0] = random.normal(size=(4, 300))
-    for draw in range(1, 500):
-        slow[:, draw] = 0.99 * slow[:, draw - 1] + 0.14 * random.normal(size=(4, 300))
-    assert widest_split(slow) is None
-    slow[[0, 3], :, 17] += 10
-    split = widest_split(slow)
-    assert (split.quantity, split.chains) == (17, ([1, 2], [0, 3]))

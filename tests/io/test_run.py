@@ -60,7 +60,7 @@ def assert_kept(found, old):
 def test_a_stored_run_of_every_format_opens_whole(version, tmp_path):
     path, expected = unpack(FOLDER / f"format{version}.zip", tmp_path)
     run = open_run(path)
-    assert (run.chains, run.draws_done) == (2, 10)
+    assert (run.chains, run.draws_done, run.description.ess) == (2, 10, 400)
     assert {name: digest(run.read_all(name)) for name in expected["draws"]} == expected["draws"]
     bands, segments = run.observed
     for band, columns in zip(bands, expected["data"], strict=True):

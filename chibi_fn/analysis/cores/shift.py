@@ -20,7 +20,8 @@ from chibi_fn.analysis.maps.averages import Averages
 from chibi_fn.analysis.maps.centring import sharp_shift
 from chibi_fn.analysis.maps.moments import Moments
 from chibi_fn.analysis.maps.restoring import Beam, restore
-from chibi_fn.analysis.verdict import convergence
+from chibi_fn.analysis.verdict.convergence import has_mixed
+from chibi_fn.analysis.verdict.mixing import mixing
 from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import MAS
@@ -219,7 +220,9 @@ def _index(
 
 def _unmixed(shifts: HostArray) -> list[str]:
     """The run's verdict does not look at where the bands lie against each other."""
-    rhat, ess = convergence.mixing(shifts[:, :, :-1].reshape(*shifts.shape[:2], -1))
-    if rhat < convergence.MAX_RHAT and ess > convergence.MIN_ESS:
+    found = mixing(shifts[:, :, :-1].reshape(*shifts.shape[:2], -1))
+    # Only `MOST_DRAWS` are measured, so not all can be asked to be effective ones.
+    if has_mixed(found, MOST_DRAWS / 4):
         return []
-    return [f"NOT CONVERGED: the shift's own draws have R-hat {rhat:.3f} and ESS {ess:.0f}."]
+    figures = f"R-hat {found.rhat:.3f} and ESS {found.least_ess:.0f}"
+    return [f"NOT CONVERGED: the shift's own draws have {figures}."]

@@ -1,90 +1,61 @@
-"""Whether chains have converged."""
+"""The rule for convergence, and how far to sample before asking again."""
 
+import math
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 
-from chibi_fn.backend import HostArray
+from chibi_fn.analysis.verdict.mixing import Mixing, worst
 
-MAX_RHAT, MIN_ESS, MAX_DIVERGENT_SHARE = 1.05, 100.0, 0.01
-FEWEST_DRAWS, FEWEST_DRAWS_FOR_MODES = 4, 100
-MODE_SEPARATION = 5.0
-_AT_ONCE = 64
-
-
-class Mixing(NamedTuple):
-    """The worst of a group of quantities: rank-normalised split R-hat, and bulk ESS."""
-
-    rhat: float
-    ess: float
+STANDARD_ESS = 400
+"""With R-hat under 1.01, the rule of Vehtari et al. (2021)."""
+MAX_DIVERGENT_SHARE = 0.01
+LEAST_GROWTH, MOST_GROWTH = 1.25, 2.0
+"""Of a run's length, from one check to the next."""
 
 
-def mixing(draws: HostArray) -> Mixing:
-    """For `draws[chains, draws, quantities]`. One chain is judged by its two halves."""
-    from arviz_stats.base import array_stats
+def rhat_limit(ess: float) -> float:
+    """What four chains with `ess` effective draws give on average, but never under 1.01.
 
-    chains, count, quantities = draws.shape
-    if count < FEWEST_DRAWS * (2 if chains == 1 else 1):
-        return Mixing(np.nan, np.nan)
-    split = draws if chains > 1 else draws[0, count % 2 :].reshape(2, count // 2, quantities)
-    rhat, ess = [], []
-    for first in range(0, quantities, _AT_ONCE):
-        part = slice(first, first + _AT_ONCE)
-        with np.errstate(all="ignore"):
-            rhat.append(array_stats.rhat(split[..., part], chain_axis=0, draw_axis=1))
-            ess.append(array_stats.ess(draws[..., part], chain_axis=0, draw_axis=1))
-    return Mixing(float(np.concatenate(rhat).max()), float(np.concatenate(ess).min()))
+    The mean of each half chain has 8/ESS of the posterior's variance, so R-hat is about 1 + 4/ESS.
+    A limit under the standard's would find no further fault, and treble the draws asked for.
+    """
+    return 1 + 4 / min(ess, STANDARD_ESS)
 
 
-def worst(groups: Mapping[str, Mixing]) -> Mixing:
-    rhat, ess = np.array(list(groups.values())).T
-    return Mixing(float(rhat.max()), float(ess.min()))
+def has_mixed(found: Mixing, ess: float) -> bool:
+    return found.rhat < rhat_limit(ess) and found.least_ess >= ess
 
 
-def failures(groups: Mapping[str, Mixing], chains: int, divergent_share: float) -> list[str]:
+def failures(
+    groups: Mapping[str, Mixing], chains: int, divergent_share: float, ess: float = STANDARD_ESS
+) -> list[str]:
     """Why the run has not converged, in words. Empty if it has."""
     found = [] if chains > 1 else ["one chain cannot show convergence"]
-    if np.isnan(worst(groups)).any():
+    if np.isnan(worst(groups.values())).any():
         return [*found, "there are too few distinct draws to judge"]
     name = max(groups, key=lambda each: groups[each].rhat)
-    if not groups[name].rhat < MAX_RHAT:
-        found.append(f"the chains disagree on the {name} (R-hat {groups[name].rhat:.3f})")
-    name = min(groups, key=lambda each: groups[each].ess)
-    if not groups[name].ess > MIN_ESS:
-        found.append(f"there are only {groups[name].ess:.0f} effective draws of the {name}")
+    if not (rhat := groups[name].rhat) < (limit := rhat_limit(ess)):
+        found.append(f"the chains disagree on the {name} (R-hat {rhat:.3f}, not under {limit:.4g})")
+    name = min(groups, key=lambda each: groups[each].least_ess)
+    if not (least := groups[name].least_ess) >= ess:
+        where = "the tails of " * (least < groups[name].ess)
+        found.append(f"there are only {int(least)} of {ess} effective draws of {where}the {name}")
     if not divergent_share < MAX_DIVERGENT_SHARE:
         found.append(f"{divergent_share:.1%} of the draws diverged")
     return found
 
 
-class Split(NamedTuple):
-    """Two sets of chains that keep to different values of one quantity."""
+def growth(found: Mixing, ess: float) -> float | None:
+    """The factor by which to lengthen the chains, or None if they may stop.
 
-    quantity: int
-    separation: float
-    """The gap between them, in deviations within a chain."""
-    chains: tuple[list[int], list[int]]
-    means: tuple[float, float]
-
-
-def widest_split(draws: HostArray) -> Split | None:
-    """For `draws[chains, draws, quantities]`. None where the chains may only be mixing slowly.
-
-    A slow chain drifts about as far as it lies from the others. One in a mode of its own does not.
+    A run that stopped as soon as it passed would often stop on an ESS that happens to be
+    overestimated. So it stops only two standard errors beyond `ess`. The autocorrelations are
+    summed over about three autocorrelation times, which gives the ESS a variance of about 12 ESS.
     """
-    chains, count, _ = draws.shape
-    if chains < 2 or count < FEWEST_DRAWS_FOR_MODES:
+    safe = ess + 2 * math.sqrt(12 * ess)
+    if found.rhat < rhat_limit(ess) and found.least_ess >= safe:
         return None
-    means, early = draws.mean(axis=1, dtype=float), draws[:, : count // 2].mean(axis=1)
-    spread = np.maximum(draws.std(axis=1), 2 * np.abs(early - means))
-    order = np.argsort(means, axis=0)
-    ranked, spread = (np.take_along_axis(each, order, axis=0) for each in (means, spread))
-    width = np.maximum((spread[1:] + spread[:-1]) / 2, np.median(spread, axis=0))
-    gaps = np.diff(ranked, axis=0) / np.where(width > 0, width, np.inf)
-    below, quantity = map(int, np.unravel_index(gaps.argmax(), gaps.shape))
-    if gaps[below, quantity] < MODE_SEPARATION:
-        return None
-    low, high = (sorted(each.tolist()) for each in np.split(order[:, quantity], [below + 1]))
-    values = float(means[low, quantity].mean()), float(means[high, quantity].mean())
-    return Split(quantity, float(gaps[below, quantity]), (low, high), values)
+    # The ESS grows in proportion to the length, and R-hat less one falls so.
+    needed = np.max([safe / found.least_ess, (found.rhat - 1) / (rhat_limit(ess) - 1)])
+    return float(np.clip(np.nan_to_num(needed, nan=MOST_GROWTH), LEAST_GROWTH, MOST_GROWTH))

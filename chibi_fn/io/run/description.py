@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from chibi_fn.analysis.verdict.convergence import STANDARD_ESS
 from chibi_fn.backend import HostArray
 from chibi_fn.errors import ChibiError
 from chibi_fn.inference.chain import START_STAGES
@@ -71,6 +72,8 @@ class Description:
     """What should be known of the inputs, and of how they were joined."""
     warnings: list[str] = field(default_factory=list)
     """What in the inputs casts doubt on the result."""
+    ess: int = STANDARD_ESS
+    """The effective draws that convergence asks for."""
 
     @property
     def defaults(self) -> list[str]:
