@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+from scipy.special import chdtrc
 
 from chibi_fn.backend import HostArray
 from chibi_fn.data.observation import Observation
 
 _LARGEST_STEP = 0.7
 _PHASE_PRECISION = 0.1
+_NEIGHBOURS = 2
+_NO_FRINGES = 1e-3
+"""The chance, for noise alone, of more power than a station without fringes may show."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,27 @@ class Track:
         """`[segments, stations]`"""
         counts = np.bincount(self.sites.ravel(), minlength=self.shape[1] * self.shape[2])
         return counts.reshape(self.shape[1:]) > 0
+
+    @cached_property
+    def is_silent(self) -> HostArray:
+        """Per row, whether one of its stations then has no fringes, while most rows do."""
+        power = np.tile(np.abs(self.band.visibility / self.band.sigma) ** 2, 2)
+        sites = self.sites.ravel()
+        chance = chdtrc(2 * np.bincount(sites)[self.sites], np.bincount(sites, power)[self.sites])
+        is_silent = (chance > _NO_FRINGES).any(axis=0)
+        return np.asarray(is_silent & (is_silent.mean() < 0.5))
+
+    @cached_property
+    def usual_amplitude(self) -> HostArray:
+        """Per row, the median of it and its neighbours in time on the same baseline."""
+        band = self.band
+        order = np.lexsort((band.baseline_length, band.time, band.baseline_index))
+        place, baseline = np.argsort(order), band.baseline_index[order]
+        first, stop = (baseline.searchsorted(band.baseline_index, n) for n in ("left", "right"))
+        # Near the end of a track the window moves inwards, and on a short one it wraps.
+        start = np.maximum(np.minimum(place - _NEIGHBOURS, stop - 2 * _NEIGHBOURS - 1) - first, 0)
+        window = first + (start + np.arange(2 * _NEIGHBOURS + 1)[:, None]) % (stop - first)
+        return np.asarray(np.median(np.abs(band.visibility)[order[window]], axis=0))
 
     @cached_property
     def incidence(self) -> Any:

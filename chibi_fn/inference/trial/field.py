@@ -14,12 +14,11 @@ from chibi_fn.inference.trial.components import Box, Components, taper
 from chibi_fn.inference.trial.fit import TrialFit, confined, refine
 from chibi_fn.inference.trial.fluxes import Normal
 from chibi_fn.inference.trial.search import peaks
+from chibi_fn.inference.trial.wild import LOST, first_inflation
 
 FARTHEST = 256
 """Beams within which emission is sought."""
 _ENLARGEMENTS = 10
-FEW_CLOSURES = 0.36
-"""The share of the data that gains take up with about five stations."""
 _AREA_PRICE = 0.7
 """In χ² per row, for each factor of e."""
 _NEED, _NEEDED_SHARE = (30.0, 60.0), 0.05
@@ -69,13 +68,15 @@ def _in_box(fit: TrialFit, box: Box) -> TrialFit:
 
 def blank_fit(track: Track, prior: HostArray, scale_limits: tuple[float, float]) -> TrialFit:
     """The circular Gaussian that comes closest to the amplitudes, with every gain at one."""
-    band, widths = track.band, track.beam * np.geomspace(0.1, FARTHEST, 60)
+    inflation = first_inflation(track, TrialFit.noise)
+    band, widths = track.band.take(inflation < LOST), track.beam * np.geomspace(0.1, FARTHEST, 60)
     shapes, amplitude = taper(band.baseline_length, widths).astype(float), np.abs(band.visibility)
     flux = np.minimum(amplitude @ shapes / np.sum(shapes**2, axis=0), 1.5 * amplitude.max())
     best = np.square(amplitude[:, None] - flux * shapes).sum(axis=0).argmin()
     blob = Components.single(widths[best], flux[best])
     box = Box(0, 0, 0, 0).padded(max(1.5 * track.beam, 0.8 * widths[best]))
-    return TrialFit(track, blob, np.zeros(track.shape), prior, box, scale_limits=scale_limits)
+    gains = np.zeros(track.shape)
+    return TrialFit(track, blob, gains, prior, box, inflation, scale_limits=scale_limits)
 
 
 def _unlikelihood(fit: TrialFit) -> float:
@@ -98,7 +99,7 @@ def _phased(blank: TrialFit, sky: Components, box: Box) -> TrialFit:
 def _compact_starts(blank: TrialFit) -> Iterator[TrialFit]:
     """First with the data's own phases, which may be calibrated."""
     blob = blank.sky
-    peak = _brightest(blank.track, blob.fwhm[0])
+    peak = _brightest(blank, blob.fwhm[0])
     box = Box.around(peak.x, peak.y, blank.box.east)
     yield replace(blank, sky=peak._replace(flux=blob.flux), box=box)
     if blank.prior.any():
@@ -120,10 +121,11 @@ def _pair(blob: Components, offset: float, angle: float) -> Components:
     return Components(x, y, np.tile(blob.fwhm / 2, 2), blob.flux * [0.6, 0.4])
 
 
-def _brightest(track: Track, fwhm: float) -> Components:
+def _brightest(blank: TrialFit, fwhm: float) -> Components:
     """Where the phases, if they are calibrated, put the source."""
+    track, weight = blank.track, 1.0 * blank.is_trusted
     band, pitch = track.band, max(fwhm, track.beam) / 2
-    found = peaks(band, band.visibility, np.ones(len(band)), _everywhere(track), fwhm, pitch, 1)
+    found = peaks(band, band.visibility, weight, _everywhere(track), fwhm, pitch, 1)
     return found if len(found.x) else Components.single(fwhm, 1.0)
 
 
@@ -133,7 +135,7 @@ def _everywhere(track: Track) -> Box:
 
 def needed_gain(fit: TrialFit) -> float:
     """The χ² for which a larger grid is worth its cost."""
-    return float(np.clip(_NEEDED_SHARE * (len(fit.linear.residual) - fit.fitted), *_NEED))
+    return float(np.clip(_NEEDED_SHARE * fit.freedom, *_NEED))
 
 
 def _grown(fit: TrialFit) -> TrialFit:
@@ -151,7 +153,7 @@ def _grown(fit: TrialFit) -> TrialFit:
 
 def _is_worth_it(fit: TrialFit, wider: TrialFit) -> bool:
     """Where gains take up much of the data, any wider field fits better."""
-    if fit.linear.leverage.mean() < FEW_CLOSURES:
+    if not fit.has_few_closures:
         return True
     price = _AREA_PRICE / 2 * len(fit.track.band) * (wider.log_places - fit.log_places)
     return _unlikelihood(wider) + price < _unlikelihood(fit)

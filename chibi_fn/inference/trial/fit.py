@@ -11,12 +11,15 @@ from chibi_fn.inference.trial.calibration import Linearised, Track
 from chibi_fn.inference.trial.components import Box, Components
 from chibi_fn.inference.trial.fluxes import Normal
 from chibi_fn.inference.trial.search import neighbours, peaks, stand_ins
+from chibi_fn.inference.trial.wild import LOST, inflation
 
 FINEST = 8
 """Lattice points to a beam."""
 SMOOTH = 1.8
 """The FWHM in pixels from which a grid can draw a Gaussian anywhere."""
 GAIN_PRIOR = 0.2
+FEW_CLOSURES = 0.36
+"""The share of the data that gains take up with about five stations."""
 _STRONG = 5.0
 
 
@@ -29,6 +32,8 @@ class TrialFit:
     """Each station's deviation of ln A. All zero without gains."""
     box: Box
     """In which the components lie, out to half their peak."""
+    inflation: HostArray
+    """A further factor on each row's σ, which is 1 unless the row is wild."""
     noise: float = 0.3
     """The fraction of each amplitude that is added to σ."""
     scale: float = 1.0
@@ -43,8 +48,17 @@ class TrialFit:
     @cached_property
     def sigma(self) -> HostArray:
         band = self.track.band
-        sigma: HostArray = np.hypot(self.scale * band.sigma, self.noise * np.abs(band.visibility))
-        return sigma
+        sigma = np.hypot(self.scale * band.sigma, self.noise * np.abs(band.visibility))
+        return np.asarray(sigma * self.inflation)
+
+    @property
+    def is_trusted(self) -> HostArray:
+        return self.inflation < LOST
+
+    @property
+    def left(self) -> HostArray:
+        """The data less the model, in Jy."""
+        return np.asarray(self.track.band.visibility - self.track.row_gains(self.gains) * self.model)
 
     @cached_property
     def model(self) -> HostArray:
@@ -64,16 +78,30 @@ class TrialFit:
         return math.log(max(math.prod(self.box.sides) / self.track.beam**2, 1))
 
     @property
+    def numbers(self) -> int:
+        """How many real numbers the trusted rows hold."""
+        return 2 * int(self.is_trusted.sum())
+
+    @property
+    def has_few_closures(self) -> bool:
+        """If so, ghosts fit about as well as the source."""
+        return bool(self.linear.leverage.sum() > FEW_CLOSURES * self.numbers)
+
+    @property
     def fitted(self) -> float:
         """How many of the data's numbers the sky and the gains take up."""
         each = max(2.0, self.log_places / 2)
         taken = float(self.linear.leverage.sum()) + each * len(self.sky.x)
-        return min(taken, 0.9 * len(self.linear.residual))
+        return min(taken, 0.9 * self.numbers)
+
+    @property
+    def freedom(self) -> float:
+        return self.numbers - self.fitted
 
     @property
     def misfit(self) -> float:
         """χ² per degree of freedom."""
-        return self.chi2 / (len(self.linear.residual) - self.fitted)
+        return self.chi2 / self.freedom
 
     @property
     def cost(self) -> float:
@@ -120,7 +148,7 @@ def refine(fit: TrialFit, rounds: int = 40, *, adapt: bool = True) -> TrialFit:
         damping = fit.damping / 4 if saved > 0 else min(10 * fit.damping, 0.1)
         fit = (better if saved > 0 else fit).but(damping=damping)
         if adapt:
-            fit = _with_matching_noise(_with_fitted_priors(fit))
+            fit = _with_matching_noise(reweighted(_with_fitted_priors(fit)))
         if idle == 2:
             break
     return fit
@@ -166,18 +194,24 @@ def _candidates(fit: TrialFit) -> Components:
     return found._replace(flux=0 * found.flux).take(fit.allows(found))
 
 
+def reweighted(fit: TrialFit) -> TrialFit:
+    thermal = fit.scale * fit.track.band.sigma
+    return fit.but(inflation=inflation(fit.track, fit.left, thermal, fit.noise))
+
+
 def _with_matching_noise(fit: TrialFit) -> TrialFit:
     """Noise that follows the misfit keeps components and gains from chasing what is left.
 
     The added noise and the factor on σ each answer to the rows that they dominate.
     """
-    band, freedom = fit.track.band, (1 - fit.linear.leverage).clip(min=1e-3)
-    freedom *= (len(freedom) - fit.fitted) / freedom.sum()
-    thermal = (fit.scale * band.sigma / fit.sigma) ** 2
+    band, is_trusted = fit.track.band, np.tile(fit.is_trusted, 2)
+    freedom = (1 - fit.linear.leverage).clip(min=1e-3) * is_trusted
+    freedom *= fit.freedom / freedom.sum()
+    thermal = (fit.scale * band.sigma * fit.inflation / fit.sigma) ** 2
     # A weak row's amplitude is its noise, so a share of it would pass for any noise at all.
     is_free = fit.scale_limits[0] < fit.scale_limits[1]
     is_strong = np.abs(fit.model if is_free else band.visibility) > _STRONG * fit.scale * band.sigma
-    shares = np.tile([thermal, (1 - thermal) * is_strong], 2)
+    shares = np.tile([thermal, (1 - thermal) * is_strong], 2) * is_trusted
     ratios = (shares @ fit.linear.residual**2) / (shares @ freedom + [1e-9, 0.1])
     of_scale, of_noise = np.sqrt(ratios.clip(0.1, 4))
     return fit.but(

@@ -18,7 +18,7 @@ _RIVAL = 0.6
 
 def significant_scale(fit: TrialFit) -> float:
     """Its factor on σ, or 1 where chance or a rough sky could explain that."""
-    chance = 3 / np.sqrt(2 * (len(fit.linear.residual) - fit.fitted))
+    chance = 3 / np.sqrt(2 * fit.freedom)
     return fit.scale if abs(np.log(fit.scale)) > max(chance, 0.2) else 1.0
 
 

@@ -15,7 +15,7 @@ from chibi_fn.images.grid import Grid
 from chibi_fn.inference.trial import reading
 from chibi_fn.inference.trial.calibration import Track
 from chibi_fn.inference.trial.components import Box, Components
-from chibi_fn.inference.trial.field import FEW_CLOSURES, blank_fit, find_source, loosened, trimmed
+from chibi_fn.inference.trial.field import blank_fit, find_source, loosened, trimmed
 from chibi_fn.inference.trial.fit import GAIN_PRIOR, TrialFit, gain_spread, refine
 from chibi_fn.inference.trial.reading import Centre
 
@@ -161,7 +161,7 @@ class Survey:
     @property
     def is_reliable(self) -> bool:
         """Whether there is a source, and closures enough that its parts are no ghosts."""
-        return self.found_source and self.tight[self._first].linear.leverage.mean() < FEW_CLOSURES
+        return self.found_source and not self.tight[self._first].has_few_closures
 
     @property
     def has_compact_peak(self) -> bool:
@@ -213,8 +213,7 @@ class Survey:
         """The share of the signal's power that the worst fit leaves."""
         shares = []
         for fit in self.tight:
-            band = fit.track.band
-            left = band.visibility - fit.track.row_gains(fit.gains) * fit.model
+            band, left = fit.track.band.take(fit.is_trusted), fit.left[fit.is_trusted]
             excess = np.sum(np.abs(left) ** 2 - 2 * (fit.scale_limits[0] * band.sigma) ** 2)
             shares.append(excess / np.sum(np.abs(band.visibility) ** 2))
         return float(max(shares))
