@@ -13,6 +13,8 @@ from chibi_fn.data.observation import Observation
 
 _LARGEST_STEP = 0.7
 _PHASE_PRECISION = 0.1
+_CELLS = 256
+"""Along the longest baseline."""
 _NEIGHBOURS = 2
 _NO_FRINGES = 1e-3
 """The chance, for noise alone, of more power than a station without fringes may show."""
@@ -51,6 +53,13 @@ class Track:
         """`[segments, stations]`"""
         counts = np.bincount(self.sites.ravel(), minlength=self.shape[1] * self.shape[2])
         return counts.reshape(self.shape[1:]) > 0
+
+    @cached_property
+    def distinct(self) -> float:
+        """The share of rows that repeat no other's place and time, as two dishes at a site do."""
+        places = np.stack([self.band.u, self.band.v]) * np.sign(self.band.u) * self.beam
+        cells = np.vstack([self.segment, np.round(places * _CELLS)])
+        return float(np.unique(cells, axis=1).shape[1] / len(self.band))
 
     @cached_property
     def is_silent(self) -> HostArray:

@@ -11,7 +11,7 @@ import numpy as np
 from chibi_fn.backend import HostArray
 from chibi_fn.inference.trial.calibration import Track
 from chibi_fn.inference.trial.components import Box, Components, taper
-from chibi_fn.inference.trial.fit import TrialFit, confined, refine
+from chibi_fn.inference.trial.fit import TrialFit, confined, refine, reweighted
 from chibi_fn.inference.trial.fluxes import Normal
 from chibi_fn.inference.trial.search import peaks
 from chibi_fn.inference.trial.wild import LOST, first_inflation
@@ -25,6 +25,9 @@ _NEED, _NEEDED_SHARE = (30.0, 60.0), 0.05
 _FEW, _CLOSE_FIT = 5, 0.02
 """With so few components and so little added noise, no other start is tried."""
 _POOR_NOISE, _POOR_SCALE = 0.05, 1.25
+_NEARBY = 0.9
+_WORST_NOISE = 0.1
+"""No instrument is so poor: a fit that needs more lacks some of the source."""
 _SPARSE = 400
 """With fewer rows there are false optima, and time to try more starts."""
 
@@ -33,11 +36,14 @@ def find_source(blank: TrialFit, known: TrialFit | None = None) -> TrialFit:
     """The best fit from several starts. `known` is the fit to a neighbouring band."""
     if known is not None:
         start = _phased(blank, known.sky, known.box).but(noise=max(known.noise, 0.05))
-        return _grown(refine(start))
+        fit, frequency = refine(start), known.track.band.band_frequency
+        # Emission that only a higher band of sparse data asks for is a ghost.
+        sees_more = blank.track.band.band_frequency < _NEARBY * frequency
+        return _grown(fit) if sees_more or not fit.has_few_closures else fit
     best = _best_from(_compact_starts(blank))
     if _is_sparse(blank) and (best.noise > _POOR_NOISE or best.scale > _POOR_SCALE):
-        return min(best, _best_from(_double_starts(blank)), key=_penalised_misfit)
-    return best
+        return min(_grown(best), _grown(_best_from(_double_starts(blank))), key=_penalised_misfit)
+    return _grown(best)
 
 
 def _best_from(starts: Iterator[TrialFit]) -> TrialFit:
@@ -46,7 +52,7 @@ def _best_from(starts: Iterator[TrialFit]) -> TrialFit:
         fits.append(fit)
         if len(fit.sky.x) <= _FEW and fit.noise < _CLOSE_FIT and fit.scale < _POOR_SCALE:
             break
-    return _grown(min(fits, key=_penalised_misfit))
+    return min(fits, key=_penalised_misfit)
 
 
 def _is_sparse(blank: TrialFit) -> bool:
@@ -125,11 +131,11 @@ def _brightest(blank: TrialFit, fwhm: float) -> Components:
     """Where the phases, if they are calibrated, put the source."""
     track, weight = blank.track, 1.0 * blank.is_trusted
     band, pitch = track.band, max(fwhm, track.beam) / 2
-    found = peaks(band, band.visibility, weight, _everywhere(track), fwhm, pitch, 1)
+    found = peaks(band, band.visibility, weight, everywhere(track), fwhm, pitch, 1)
     return found if len(found.x) else Components.single(fwhm, 1.0)
 
 
-def _everywhere(track: Track) -> Box:
+def everywhere(track: Track) -> Box:
     return Box(0, 0, 0, 0).padded(min(6 * track.widths[-1], FARTHEST * track.beam))
 
 
@@ -138,54 +144,59 @@ def needed_gain(fit: TrialFit) -> float:
     return float(np.clip(_NEEDED_SHARE * fit.freedom, *_NEED))
 
 
+def on_all_rows(blank: TrialFit, known: TrialFit) -> TrialFit:
+    """`known`, which was fitted to some of the rows of `blank`."""
+    fit = _phased(blank, known.sky, known.box).calibrated(5)
+    fit = reweighted(fit.but(noise=known.noise, scale=known.scale)).calibrated(2)
+    return refine(fit.but(damping=0.01), 3)
+
+
 def _grown(fit: TrialFit) -> TrialFit:
+    """Where gains take up much of the data, any wider field fits better, so area has a price."""
+    fits = [fit]
     for _ in range(_ENLARGEMENTS):
         missed = _missed(fit)
         if not len(missed.x):
             break
         box = fit.box.beside(missed.extent(fit.track.beam))
-        wider = refine(_in_box(fit, box).but(damping=0.01))
-        if not _is_worth_it(fit, wider):
-            break
-        fit = wider
-    return fit
-
-
-def _is_worth_it(fit: TrialFit, wider: TrialFit) -> bool:
-    """Where gains take up much of the data, any wider field fits better."""
+        fits.append(fit := refine(_in_box(fit, box).but(damping=0.01)))
     if not fit.has_few_closures:
-        return True
-    price = _AREA_PRICE / 2 * len(fit.track.band) * (wider.log_places - fit.log_places)
-    return _unlikelihood(wider) + price < _unlikelihood(fit)
+        return fit
+    fits = [each for each in fits if each.noise < _WORST_NOISE] or fits
+    return min(fits, key=lambda each: _unlikelihood(each) + _area_cost(each))
+
+
+def _area_cost(fit: TrialFit) -> float:
+    return _AREA_PRICE / 2 * len(fit.track.band) * fit.log_places
 
 
 def _missed(fit: TrialFit) -> Components:
     """The components beyond the box that the data call for most."""
     track, found = fit.track, []
     # Gains may have left the source anywhere.
-    reach = _everywhere(track).moved(*fit.box.middle)
+    reach = everywhere(track).moved(*fit.box.middle)
     for width in track.widths:
         for box in fit.box.padded(4 * width), fit.box.padded(48 * width).within(reach):
             found.append(peaks(track.band, *fit.sky_residual, box, width, width / 2, 10))
     outside = Components.joined(*found)
     outside = outside._replace(flux=0 * outside.flux).take(~fit.allows(outside))
     pool = Components.joined(fit.sky, outside)
-    gain = Normal.of(pool, fit.linear).gain_of_each(pool.flux > 0)
+    gain = Normal.of(pool, fit.linear).significance(pool.flux > 0).clip(min=0) ** 2
     need = needed_gain(fit) * max(fit.misfit, 1)
     return pool.take((gain > need) & (gain > 0.8 * gain.max()))
 
 
 def trimmed(fit: TrialFit) -> TrialFit:
-    """With each side of the box moved in for as long as the fit hardly suffers."""
+    """With each side of the box moved in while the fit loses less than the area costs."""
     fit = fit.but(box=fit.sky.extent(), damping=0.001)
     allowance = needed_gain(fit) / 2
     for side in range(4):
-        limit, step = fit.cost + allowance, fit.box.sides[side // 2] / 4
+        limit, step = fit.cost + _area_cost(fit) + allowance, fit.box.sides[side // 2] / 4
         while step > max(fit.track.beam / 2, fit.box.sides[side // 2] / 20):
             edges = list(fit.box)
             edges[side] += -step if side % 2 else step
             narrow = refine(confined(fit, Box(*edges)), 2, adapt=False)
-            if narrow.cost < limit and narrow.allows(narrow.sky).all():
+            if narrow.cost + _area_cost(narrow) < limit and narrow.allows(narrow.sky).all():
                 fit = narrow
             else:
                 step /= 2

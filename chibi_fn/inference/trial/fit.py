@@ -58,7 +58,9 @@ class TrialFit:
     @property
     def left(self) -> HostArray:
         """The data less the model, in Jy."""
-        return np.asarray(self.track.band.visibility - self.track.row_gains(self.gains) * self.model)
+        return np.asarray(
+            self.track.band.visibility - self.track.row_gains(self.gains) * self.model
+        )
 
     @cached_property
     def model(self) -> HostArray:
@@ -85,7 +87,7 @@ class TrialFit:
     @property
     def has_few_closures(self) -> bool:
         """If so, ghosts fit about as well as the source."""
-        return bool(self.linear.leverage.sum() > FEW_CLOSURES * self.numbers)
+        return bool(self.linear.leverage.sum() > FEW_CLOSURES * self.numbers * self.track.distinct)
 
     @property
     def fitted(self) -> float:

@@ -48,14 +48,13 @@ class Normal(NamedTuple):
         scaled: HostArray = flux * self.scale
         return scaled
 
-    def gain_of_each(self, is_present: HostArray) -> HostArray:
-        """The χ² that each other component would save on its own, as the present ones adjust."""
+    def significance(self, is_present: HostArray) -> HostArray:
+        """Each other component's best flux over its error, as only the present ones adjust."""
         cross = self.gram[is_present]
         share = np.linalg.solve(cross[:, is_present], cross)
         force = self.target - self.target[is_present] @ share
         left = self.gram.diagonal() - np.sum(cross * share, axis=0)
-        gain: HostArray = force.clip(min=0) ** 2 / left.clip(min=1e-6) * ~is_present
-        return gain
+        return np.asarray(force / np.sqrt(left.clip(min=1e-6)) * ~is_present)
 
 
 def _pruned(flux: HostArray, covariance: HostArray, least_gain: float) -> HostArray:

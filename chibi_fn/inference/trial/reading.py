@@ -28,7 +28,7 @@ class Centre(NamedTuple):
     is_core: bool
     """Whether it is a peak with no rival. If not, it is the centroid."""
     radius: float
-    """That holds half of the flux."""
+    """That holds half of the flux, with less say for faint haze, which few baselines see."""
 
 
 def peak_of(sky: Components, beam: float) -> tuple[float, float, float]:
@@ -56,7 +56,7 @@ def centre_of(sky: Components, beam: float, may_be_core: bool = True) -> Centre:
     stands_out = peak > 0.4 * sky.flux.sum() or _half_radius(sky, *centroid) > 2 * beam
     is_core = bool(may_be_core and stands_out and rival < _RIVAL * peak)
     x, y = (x, y) if is_core else centroid
-    return Centre(float(x), float(y), is_core, _half_radius(sky, x, y))
+    return Centre(float(x), float(y), is_core, _half_radius(sky._replace(flux=weight), x, y))
 
 
 def _half_radius(sky: Components, x: float, y: float) -> float:

@@ -21,8 +21,12 @@ def peaks(
     fwhm: float,
     pitch: float,
     count: int,
+    beyond: Box | None = None,
 ) -> Components:
-    """The `count` highest on a lattice of `pitch`. Their `flux` is their signal-to-noise ratio."""
+    """The `count` highest on a lattice of `pitch`. Their `flux` is their signal-to-noise ratio.
+
+    With `beyond`, those that lie within that box are passed over.
+    """
     tapered = taper(band.baseline_length, fwhm)
     rows = np.flatnonzero(tapered > 0.01)
     x, y = lattice(box.west, box.east, pitch), lattice(box.south, box.north, pitch)
@@ -32,6 +36,8 @@ def peaks(
     along_y = phasors(-np.outer(y, band.v[rows])) * signal.astype(np.complex64)
     along_x = phasors(np.outer(x, band.u[rows]))
     dirty = along_y.view(np.float32) @ along_x.view(np.float32).T
+    if beyond is not None:
+        dirty[beyond.holds(*np.meshgrid(x, y), fwhm / 2)] = 0
     row, column = np.nonzero((dirty == maximum_filter(dirty, 3)) & (dirty > 0))
     found = Components(x[column], y[row], np.full(len(row), fwhm), dirty[row, column].astype(float))
     return found.take(np.argsort(-found.flux, kind="stable")[:count])

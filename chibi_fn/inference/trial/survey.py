@@ -15,15 +15,18 @@ from chibi_fn.images.grid import Grid
 from chibi_fn.inference.trial import reading
 from chibi_fn.inference.trial.calibration import Track
 from chibi_fn.inference.trial.components import Box, Components
-from chibi_fn.inference.trial.field import blank_fit, find_source, loosened, trimmed
+from chibi_fn.inference.trial.extent import seen_extent
+from chibi_fn.inference.trial.field import blank_fit, find_source, loosened, on_all_rows, trimmed
 from chibi_fn.inference.trial.fit import GAIN_PRIOR, TrialFit, gain_spread, refine
 from chibi_fn.inference.trial.reading import Centre
 
 MOST_BANDS, MOST_ROWS = 5, 2000
+MOST_ROWS_CHECKED = 20_000
+"""Of a band, in the search for what a fit to fewer has missed."""
 PIXELS_PER_BEAM = (2.0, 2.5, 3.0, 3.6, 4.5, 6.0)
 MOST_UNEXPLAINED = 0.3
 MARGIN = 1.5
-"""Beams of empty sky around the emission."""
+"""Beams of empty sky around the emission, where more would admit ghosts."""
 _ROOM = 2.5
 """Beams around the centre, since a core settles upstream of the mean image."""
 _FEWEST_SEGMENTS = 12
@@ -52,7 +55,11 @@ class Survey:
 
     @cached_property
     def _tracks(self) -> list[Track]:
-        return [self._track(average(self.bands[each], self.interval)) for each in self._fitted]
+        return [self._track(band, MOST_ROWS) for band in self._averages]
+
+    @cached_property
+    def _averages(self) -> list[Observation]:
+        return [average(self.bands[each], self.interval) for each in self._fitted]
 
     @cached_property
     def _first(self) -> int:
@@ -65,21 +72,23 @@ class Survey:
         """Sparing and closely confined, for the truest shape. Each starts from its neighbour."""
         fits: dict[int, TrialFit] = {}
         for number in sorted(range(len(self._tracks)), key=lambda each: abs(each - self._first)):
-            track = self._tracks[number]
-            prior = np.full(track.shape[2], GAIN_PRIOR * self.has_gains)
-            blank = blank_fit(track, prior, self.scale_limits[self._fitted[number]])
+            blank = self._blank(number, self._tracks[number])
             fits[number] = find_source(blank, fits.get(number - 1, fits.get(number + 1)))
         return [fits[number] for number in sorted(fits)]
 
-    def _track(self, band: Observation) -> Track:
+    def _blank(self, number: int, track: Track) -> TrialFit:
+        prior = np.full(track.shape[2], GAIN_PRIOR * self.has_gains)
+        return blank_fit(track, prior, self.scale_limits[self._fitted[number]])
+
+    def _track(self, band: Observation, most: int) -> Track:
         """Of some of the scans, and of some rows of those, if there are too many."""
         segment = segment_index(band) if self.has_gains else np.zeros(len(band), int)
-        every = max(min(math.ceil(len(band) / MOST_ROWS), segment.max() // _FEWEST_SEGMENTS), 1)
+        every = max(min(math.ceil(len(band) / most), segment.max() // _FEWEST_SEGMENTS), 1)
         rows = np.flatnonzero(segment % every == 0)
-        if len(rows) > MOST_ROWS:
+        if len(rows) > most:
             # The shortest baselines are few, and say the most about the source's extent.
-            shortest = rows[np.argsort(band.baseline_length[rows], kind="stable")[: MOST_ROWS // 3]]
-            rows = np.union1d(shortest, rows[:: math.ceil(1.5 * len(rows) / MOST_ROWS)])
+            shortest = rows[np.argsort(band.baseline_length[rows], kind="stable")[: most // 3]]
+            rows = np.union1d(shortest, rows[:: math.ceil(1.5 * len(rows) / most)])
         return Track(band.take(rows), np.unique(segment[rows], return_inverse=True)[1])
 
     @cached_property
@@ -126,16 +135,21 @@ class Survey:
 
     @cached_property
     def box(self) -> Box:
-        """The smallest field that fits every band, about `origin`."""
-        boxes = (
-            trimmed(fit).box.within(tight.box).padded(MARGIN * fit.track.beam)
-            for fit, tight in zip(self.final, self.tight, strict=True)
-        )
+        """The field that holds all that any band can see, about `origin`."""
+        boxes = map(self._extent, range(len(self._fitted)))
         beam = self._tracks[0].beam
         # Without a core, the source may slide, and its outskirts are too faint for the trial.
         room = max(_ROOM * beam, 0 if self.centre.is_core else 2 * self.centre.radius + beam)
         around = Box(*np.repeat(self.centre[:2], 2).tolist()).padded(room)
         return reduce(Box.beside, boxes, around).moved(-self.origin[0], -self.origin[1])
+
+    def _extent(self, number: int) -> Box:
+        fit, band = self.tight[number], self._averages[number]
+        if fit.has_few_closures:
+            return trimmed(self.final[number]).box.within(fit.box).padded(MARGIN * fit.track.beam)
+        if len(band) > len(fit.track.band):
+            fit = on_all_rows(self._blank(number, self._track(band, MOST_ROWS_CHECKED)), fit)
+        return seen_extent(fit)
 
     @property
     def beam(self) -> float:

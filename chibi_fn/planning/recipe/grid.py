@@ -10,7 +10,7 @@ from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import Grid
 from chibi_fn.images.text import angle_text
 from chibi_fn.inference.trial.components import Box
-from chibi_fn.inference.trial.survey import MARGIN, Survey
+from chibi_fn.inference.trial.survey import Survey
 from chibi_fn.io.run.decision import Decision
 from chibi_fn.io.units import angles, pair, positive
 from chibi_fn.planning.options import ImagingOptions, whole_number
@@ -66,7 +66,7 @@ def _fitted_grid(
     middle = centre or _with_pixel_on(survey.source, box.middle, counts, pixel)
     grid = Grid(counts[0], counts[1], pixel, pixel, middle[0], middle[1])
     require_flat(survey.bands, grid, "the emission")
-    reason = f"it holds the emission that a trial fit needs, with {MARGIN} beams to spare"
+    reason = "it holds all the emission that a trial fit finds, out to where that fades"
     decisions.append(Decision("fov", [pixel * n for n in counts], reason, "angles"))
     if centre is None:
         decisions.append(Decision("centre", list(middle), "the middle of that emission", "angles"))
