@@ -26,6 +26,7 @@ from chibi_fn.model.piece import describe, require_current
 from chibi_fn.model.posterior import Posterior
 from chibi_fn.model.sky.raster import Raster
 from chibi_fn.planning import preparation
+from chibi_fn.planning.detection import with_detection
 from chibi_fn.planning.joining import Joined
 from chibi_fn.planning.options import ImagingOptions
 from chibi_fn.planning.recipe.centring import with_centring
@@ -72,6 +73,7 @@ def make_plan(inputs: preparation.Inputs, options: ImagingOptions) -> Plan:
     options = preparation.with_dish_names(options, joined.dishes)
     outer = outer_flux(joined.bands, options, decisions)
     raw = preparation.select_rows(joined.bands, outer, options, decisions)
+    options = with_detection(raw, options, decisions)
     bands, survey = prepare_data(raw, outer.fwhm, options, decisions)
     bands, held = hold_out(bands, options.hold_out)
     fitted, predicted = (preparation.gain_segments(each, options) for each in (bands, held))

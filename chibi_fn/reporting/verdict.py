@@ -24,7 +24,15 @@ def summary_lines(summary: "Summary") -> Iterator[str]:
     yield from verdict_lines(summary)
 
 
+def limit_text(summary: "Summary") -> str:
+    return (
+        f"under {summary.flux_limit_jy:.2g} Jy, with {summary.flux_limit_confidence:.0%} confidence"
+    )
+
+
 def verdict_lines(summary: "Summary") -> Iterator[str]:
+    if not summary.detected:
+        yield f"NOT DETECTED: the flux is {limit_text(summary)}, as {summary.detection}."
     if summary.converged:
         yield "Converged."
     else:

@@ -179,7 +179,7 @@ def test_plain_arrays_get_a_plan():
 def test_data_with_no_compact_source_are_refused():
     band = observed([CORE], scans=12)
     with pytest.raises(ChibiError, match=r"no compact source.*--fov"):
-        planned(replace(band, visibility=noise(band, 3)), noise_scale=1)
+        planned(times(band, np.exp(1j * np.angle(noise(band, 3)))), noise_scale=1)
     with pytest.raises(ChibiError, match="nothing to image"):
         planned(times(band, 0))
     with pytest.raises(ChibiError, match="zero length"):

@@ -54,6 +54,12 @@ class Summary:
     """What should be known of the inputs, and of how they were joined."""
     fixed: list[str] = field(default_factory=list)
     """The entries of `parameters` that were not sampled, such as `sigma[1]`."""
+    detected: bool = True
+    detection: str = ""
+    """What shows the source, or else what the limit assumes."""
+    flux_limit_jy: float | None = None
+    flux_limit_confidence: float | None = None
+    """Both are None if a source is detected."""
 
     @property
     def worst_mixing(self) -> Mixing:
