@@ -20,7 +20,7 @@ from chibi_fn.images.text import frequency_text
 from chibi_fn.io.dates import date_of
 from chibi_fn.io.units import Quantity
 from chibi_fn.planning.options import whole_number
-from chibi_fn.reporting.figures import UNCONSTRAINED, canvas
+from chibi_fn.reporting.figures import UNCONSTRAINED, canvas, of_a_source
 from chibi_fn.reporting.measurements import measure_ridge
 from chibi_fn.reporting.plots import charts, sky
 from chibi_fn.reporting.plots.charts import Series
@@ -109,6 +109,7 @@ def plot_trace(run: Source, ax: Any = None, *, name: str = "lp") -> Any:
     return ax
 
 
+@of_a_source
 def plot_ring_feature(run: Source, ax: Any = None, *, name: str = "diameter_uas") -> Any:
     """A histogram of one of the columns of `chibi fit`, over some draws."""
     results = open_results(run)
@@ -122,6 +123,7 @@ def plot_ring_feature(run: Source, ax: Any = None, *, name: str = "diameter_uas"
     return ax
 
 
+@of_a_source
 def plot_ridge_profile(
     run: Source,
     ax: Any = None,

@@ -1,4 +1,4 @@
-"""`export`: a run as FITS, UVFITS and tables. Each file says whether the run has converged."""
+"""`export`: a run as FITS, UVFITS and tables. Each file carries the run's verdict."""
 
 import json
 import math
@@ -94,10 +94,17 @@ def _write_all(
 
 def _mark(results: Results) -> dict[str, Any]:
     summary = results.summary
-    cards = {
+    cards: dict[str, Any] = {
         "CONVERGE": (summary.converged, "whether the chains had converged"),
         "NDRAWS": (summary.chains * summary.draws, "posterior draws in the run"),
+        "DETECTED": (summary.detected, "whether the data show a source"),
     }
+    if not summary.detected:
+        limit = (
+            summary.flux_limit_jy,
+            f"[Jy] upper limit, {summary.flux_limit_confidence:.0%} confidence",
+        )
+        return cards | {"FLUXLIM": limit, "COMMENT": "NOT DETECTED: no image is measured."}
     return cards if summary.converged else cards | {"COMMENT": "This run has NOT CONVERGED."}
 
 
@@ -174,7 +181,9 @@ class _Images:
             return np.asarray(planes(part)[index])
 
         def write(part: str, path: Path) -> None:
-            write_cube(path, planes(part), self._grid, frequencies, **self._facts(self._unit))
+            write_cube(
+                path, self._shown(planes(part)), self._grid, frequencies, **self._facts(self._unit)
+            )
 
         digits = len(str(len(frequencies)))
         for ending, part in ("mean", "mean"), ("std", "deviation"):
@@ -190,8 +199,12 @@ class _Images:
         run = self.results.run
         at = frequency or run.reference_frequency
         return f"{name}.fits", lambda path: write_image(
-            path, pixels(), self._grid, frequency=at, **self._facts(unit)
+            path, self._shown(pixels()), self._grid, frequency=at, **self._facts(unit)
         )
+
+    def _shown(self, pixels: HostArray) -> HostArray:
+        """With no source the draws are the prior's, and a viewer would not show a header's mark."""
+        return pixels if self.results.summary.detected else np.full_like(pixels, np.nan)
 
     def _facts(self, unit: str) -> dict[str, Any]:
         cards = _mark(self.results)

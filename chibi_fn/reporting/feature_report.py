@@ -27,6 +27,7 @@ from chibi_fn.vida.features import (
 )
 
 UNCONVERGED = "The run has NOT converged, so these are not yet posterior error bars"
+_NO_SOURCE = "no source is detected, so these features are those of the prior"
 
 
 def summarise_features(features: Features) -> dict[str, Any]:
@@ -60,6 +61,8 @@ def _verdict(address: str) -> dict[str, Any]:
     try:
         found = summarise(address)
         failures, warnings = found.failures, found.warnings
+        if not found.detected:
+            warnings = [_NO_SOURCE, *warnings]
     except ChibiError as error:
         failures, warnings = [str(error)], []
     return {"path": address, "converged": not failures, "failures": failures, "warnings": warnings}
@@ -69,9 +72,11 @@ def plot_distributions(features: Features) -> Any:
     """A Matplotlib figure with a histogram of each column, over the rows that are `ok`."""
     from chibi_fn.reporting.plots.features import distributions_figure
 
-    trusted = all(_verdict(address)["converged"] for address in runs_in(features.sources))
+    runs = [_verdict(address) for address in runs_in(features.sources)]
     statuses = features.table["status"].values
-    warnings = [] if trusted else [f"{UNCONVERGED}."]
+    warnings = [] if all(run["converged"] for run in runs) else [f"{UNCONVERGED}."]
+    if any(_NO_SOURCE in run["warnings"] for run in runs):
+        warnings.append(f"{_NO_SOURCE.capitalize()}.")
     if counts := left_out(statuses):
         warnings.append(coverage(len(statuses), counts))
     return distributions_figure(_ok_columns(features), " ".join(warnings))

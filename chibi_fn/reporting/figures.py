@@ -3,8 +3,9 @@
 `freq` is any frequency, by default the reference. `beam` restores the map: see `Results.beam`.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -17,25 +18,45 @@ from chibi_fn.images.text import frequency_text
 from chibi_fn.io.units import Quantity
 from chibi_fn.reporting.measurements import ridge_points
 from chibi_fn.reporting.plots import sky
-from chibi_fn.reporting.plots.charts import mark_unconverged
+from chibi_fn.reporting.plots.charts import mark_doubt
 from chibi_fn.reporting.results import FITTED, Results, Source, open_results
+from chibi_fn.reporting.verdict import limit_text
 
 UNCONSTRAINED = "The data do not constrain it"
 _LINEAR_CONTRAST = 100
 """Up to this ratio of the peak to the median pixel, brightness is drawn on a linear scale."""
 _WIDEST_CONTRAST = {"Jy/beam": 1e4, FLUX_UNIT: 1e6}
 _CONTOURS = 7
+_Plot = TypeVar("_Plot", bound=Callable[..., Any])
 
 
 def canvas(results: Results, ax: Any) -> Any:
-    """The axis to draw on, marked if the run has not converged."""
+    """The axis to draw on, marked if the run has no source or has not converged."""
     if ax is None:
         from matplotlib import pyplot
 
         ax = pyplot.figure(layout="constrained").add_subplot()
-    if not results.summary.converged:
-        mark_unconverged(ax)
+    if not results.summary.detected:
+        mark_doubt(ax, "NOT DETECTED")
+    elif not results.summary.converged:
+        mark_doubt(ax)
     return ax
+
+
+def of_a_source(plot: _Plot) -> _Plot:
+    """A figure that gives only the limit on the flux, if no source is detected."""
+
+    @wraps(plot)
+    def guarded(run: Source, ax: Any = None, **choices: Any) -> Any:
+        results = open_results(run)
+        if results.summary.detected:
+            return plot(results, ax, **choices)
+        ax = canvas(results, ax)
+        ax.set(xticks=[], yticks=[])
+        sky.show_notice(ax, f"No source is detected:\n{limit_text(results.summary)}")
+        return ax
+
+    return cast(_Plot, guarded)
 
 
 def _view(run: Source, freq: Quantity, beam: Quantity) -> tuple[Results, float, Beam | None]:
@@ -60,6 +81,7 @@ def _brightness(
     return {"span": (faintest, peak), "log": log, "label": unit}
 
 
+@of_a_source
 def plot_image(
     run: Source,
     ax: Any = None,
@@ -76,6 +98,7 @@ def plot_image(
     return _show(results, ax, mean, restoring, title=title, **style)
 
 
+@of_a_source
 def plot_draw(
     run: Source,
     ax: Any = None,
@@ -95,6 +118,7 @@ def plot_draw(
     return _show(results, ax, pixels, restoring, title=title, **style)
 
 
+@of_a_source
 def plot_uncertainty(
     run: Source, ax: Any = None, *, freq: Quantity = None, beam: Quantity = None
 ) -> Any:
@@ -110,6 +134,7 @@ def _from_zero(deviation: HostArray) -> tuple[float, float]:
     return 0.0, float(deviation.max()) or 1.0
 
 
+@of_a_source
 def plot_credibility(
     run: Source,
     ax: Any = None,
@@ -145,6 +170,7 @@ def _symbol(results: Results, term: int) -> str:
     return spectral.label.split()[-1] + (f" in {spectral.unit}" if spectral.unit else "")
 
 
+@of_a_source
 def plot_spectral_map(
     run: Source,
     ax: Any = None,
@@ -182,6 +208,7 @@ def plot_spectral_map(
     return ax
 
 
+@of_a_source
 def plot_ridge(
     run: Source, ax: Any = None, *, beam: Quantity = FITTED, through: Sequence[Quantity] = ()
 ) -> Any:
@@ -195,6 +222,7 @@ def plot_ridge(
     return ax
 
 
+@of_a_source
 def plot_ring(run: Source, ax: Any = None) -> Any:
     """The mean image, under a circle of the fitted ring's diameter for each of some draws."""
     results = open_results(run)

@@ -117,6 +117,7 @@ def measure_ridge(
     `"-2mas,1mas"`. The beam is made circular, keeping its area.
     """
     results = open_results(run)
+    results.require_source("ridge line")
     circular, grid = results.beam(beam).circular, results.run.grid
     width = circular.major
     if width < max(grid.dx, grid.dy):
@@ -164,13 +165,16 @@ def _columns(
     fluxes = [f"{quantity}_band{n + 1}" for n in range(len(bands))]
     names = fluxes + [each.name for each in results.run.model.maps]
     columns: dict[str, HostArray] = {}
-    for name, mean, std, flag in zip(names, found.mean, found.deviation, measured, strict=True):
+    summary = results.summary
+    for name, mean, std, seen in zip(names, found.mean, found.deviation, measured, strict=True):
+        flag = seen & summary.detected
         columns[name], columns[f"{name}_std"] = np.where(flag, [mean, std], np.nan)
         columns[f"{name}_measured"] = flag
         if name in fluxes:
-            columns[f"{name}_limit"] = np.where(flag, np.nan, spectra.upper_limit(mean, std))
+            limit = summary.flux_limit_jy or spectra.upper_limit(mean, std)
+            columns[f"{name}_limit"] = np.where(flag, np.nan, limit)
     columns |= {f"frequency_band{n + 1}_hz": np.full(count, each) for n, each in enumerate(bands)}
-    return columns | {"converged": np.full(count, results.summary.converged)}
+    return columns | {"converged": np.full(count, summary.converged)}
 
 
 def _table(rows: str, columns: Mapping[str, HostArray]) -> xarray.Dataset:

@@ -63,7 +63,8 @@ def report(
     if place.exists() and not overwrite:
         raise place.taken()
     restoring = results.beam(beam)
-    plans = [plan for section in _SECTIONS for plan in section(results, restoring)]
+    shown = _SECTIONS if results.summary.detected else (_fit, _checks)
+    plans = [plan for section in shown for plan in section(results, restoring)]
     count = sum(len(plan.plots) for plan in plans)
     with progress_bar("Drawing", count, unit="figure", show=progress) as bar:
         sections = [_drawn(results, plan, bar) for plan in plans]
@@ -95,6 +96,7 @@ def _facts(results: Results) -> dict[str, Any]:
         "run": run.place.path.rpartition("/")[2],
         "bands": ", ".join(map(frequency_text, run.frequencies)),
         "converged": results.summary.converged,
+        "detected": results.summary.detected,
         "trusted": results.summary.converged and not results.summary.warnings and not failed,
         "verdict": verdict + [f"WARNING: the check by {name} fails." for name in failed],
         "statistics": [line for line in summary_lines(results.summary) if line not in verdict],

@@ -34,6 +34,13 @@ class Results(Averages):
     def summary(self) -> Summary:
         return summary_of(self.run, self.centres)
 
+    def emission(self, beam: Beam | None = None, frequency: float | None = None) -> HostArray:
+        return np.asarray(super().emission(beam, frequency) & self.summary.detected)
+
+    def require_source(self, wanted: str) -> None:
+        if not self.summary.detected:
+            raise ChibiError(f"no source is detected, so there is no {wanted} to measure")
+
     def frequency(self, value: Quantity | None) -> float:
         """Hz, from text such as `15GHz`. None means the reference frequency."""
         if value is None:

@@ -67,6 +67,7 @@ def measure_core_shift(
     and the `beam` are by default one over the lowest band's longest baseline.
     """
     results = open_results(run)
+    results.require_source("core shift")
     (region,) = region_weights({"jet": jet}, grid := results.run.grid).values()
     shift = core_shift_of(
         results,

@@ -11,7 +11,7 @@ from chibi_fn.analysis.maps.restoring import with_margin
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.text import frequency_text
 from chibi_fn.io.dates import date_of
-from chibi_fn.reporting.figures import canvas, plot_image
+from chibi_fn.reporting.figures import canvas, of_a_source, plot_image
 from chibi_fn.reporting.plots import charts, sky
 from chibi_fn.reporting.plots.charts import Series
 from chibi_fn.reporting.results import Source, open_results
@@ -20,12 +20,13 @@ from chibi_fn.reporting.studies import check_fit, measure_core_shift, predict_he
 CHARTED = {"station": "Station", "length": "Baseline length, in octiles", "scan": "Scan"}
 
 
+@of_a_source
 def plot_core_shift(run: Source, ax: Any = None, *, shift: CoreShift | None = None) -> Any:
     """The core's distance down the jet against frequency, with the law of the median k."""
     results = open_results(run)
     shift, ax = shift or measure_core_shift(results), canvas(results, ax)
     if results.summary.converged and not shift.converged:
-        charts.mark_unconverged(ax)
+        charts.mark_doubt(ax)
     bands = shift.frequencies_hz
     if shift.k:
         between = np.geomspace(*(ends := bands[[0, -1]].tolist()))
@@ -38,6 +39,7 @@ def plot_core_shift(run: Source, ax: Any = None, *, shift: CoreShift | None = No
     return ax
 
 
+@of_a_source
 def plot_registration(run: Source, ax: Any = None, *, shift: CoreShift | None = None) -> Any:
     """The lowest band's image, with the core and the part of the jet that registers the bands."""
     results = open_results(run)

@@ -16,11 +16,11 @@ _DOTS = {"linestyle": "none", "marker": ".", "markersize": 3, "rasterized": True
 _WAVELENGTHS = ((1e9, "Gλ"), (1e6, "Mλ"), (1e3, "kλ"), (0.0, "λ"))
 
 
-def mark_unconverged(axes: Any) -> None:
+def mark_doubt(axes: Any, text: str = UNCONVERGED) -> None:
     """Inside the frame, so that it survives a new title or a crop."""
     box = {"facecolor": "#b3261e", "edgecolor": "none", "pad": 2}
     style = {"color": "white", "size": "x-small", "weight": "bold", "bbox": box, "zorder": 10}
-    axes.text(0.98, 0.98, UNCONVERGED, ha="right", va="top", transform=axes.transAxes, **style)
+    axes.text(0.98, 0.98, text, ha="right", va="top", transform=axes.transAxes, **style)
 
 
 def _length_unit(longest: float) -> tuple[float, str]:
