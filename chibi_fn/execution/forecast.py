@@ -21,8 +21,8 @@ from chibi_fn.planning.preparation import Input
 
 GRADIENTS_PER_DRAW = 130
 """About fifty leapfrog steps, each of which also pays for the sampler's coordinates."""
-USUAL_EXTENSION = 4
-"""A rough factor on the first draws, for convergence."""
+DRAWS_PER_EFFECTIVE = 40
+"""Roughly, over all chains, for the slowest quantity and with what R-hat needs beyond that."""
 _BYTES_PER_WORKER, _BYTES_PER_UNKNOWN = 250e6, 10e3
 _BYTES_PER_VISIBILITY, _BYTES_IF_CALIBRATED = 4e3, 1e3
 """From a worker's peak resident memory at 190,000 visibilities, with gains and without."""
@@ -44,6 +44,7 @@ class Forecast:
 
     def lines(self) -> Iterator[str]:
         plan, grid = self.description, self.description.model.grid
+        extension = max(2, DRAWS_PER_EFFECTIVE * plan.ess / (plan.sampler.chains * plan.draws))
         yield from (f"Default {line}" for line in plan.defaults)
         yield (
             f"Model: {len(plan.bands)} band(s), {self.visibilities:,} visibilities, {grid.nx}x"
@@ -52,7 +53,7 @@ class Forecast:
         yield (
             f"Time: about {_duration(self.seconds)} for {plan.sampler.chains} chain(s) of "
             f"{plan.draws} draws on {self.workers} worker(s)"
-            + f"; converging may take {USUAL_EXTENSION} times that or more"
+            + f"; converging may take {extension:.0f} times that or more"
             * plan.until_converged
         )
         yield f"Memory: about {self.memory_bytes / 1e9:.1f} GB"
