@@ -44,6 +44,8 @@ class TrialFit:
     """The χ² that a component must save."""
     pitch: float = 0.0
     """Of the pixels on which the narrowest components must lie, if any."""
+    narrowest: float = 0.0
+    """The least FWHM of a component."""
 
     @cached_property
     def sigma(self) -> HostArray:
@@ -118,7 +120,7 @@ class TrialFit:
         return residual, np.abs(row_gains / self.sigma) ** 2
 
     def allows(self, sky: Components) -> HostArray:
-        is_inside = self.box.holds(sky.x, sky.y, sky.fwhm / 2)
+        is_inside = self.box.holds(sky.x, sky.y, sky.fwhm / 2) & (sky.fwhm >= self.narrowest)
         if not self.pitch:
             return is_inside
         steps = np.stack([sky.x, sky.y]) / self.pitch
@@ -178,6 +180,12 @@ def confined(fit: TrialFit, box: Box, pitch: float = 0.0) -> TrialFit:
     return solved(narrow, Components.joined(fit.sky, substitutes._replace(flux=0 * substitutes.x)))
 
 
+def blunted(fit: TrialFit, narrowest: float) -> TrialFit:
+    """The nearest fit with no component narrower than that."""
+    wider = fit.sky._replace(fwhm=np.full(len(fit.sky.x), narrowest), flux=0 * fit.sky.flux)
+    return solved(fit.but(narrowest=narrowest), Components.joined(fit.sky, wider))
+
+
 def _candidates(fit: TrialFit) -> Components:
     band, beam, sky = fit.track.band, fit.track.beam, fit.sky
     residual, weight = fit.sky_residual
@@ -186,7 +194,7 @@ def _candidates(fit: TrialFit) -> Components:
     pulls = (weight * residual.conj() * 1j * np.stack([band.u, band.v])).astype(np.complex64)
     forces = (pulls @ sky.waves(band.u, band.v)).real
     found = Components.joined(
-        peaks(band, residual, weight, compact, 0.0, fit.pitch or beam / 4, 10),
+        peaks(band, residual, weight, compact, fit.narrowest, fit.pitch or beam / 4, 10),
         *(
             peaks(band, residual, weight, fit.box.padded(-each / 2), each, each / 2, 8)
             for each in fit.track.widths

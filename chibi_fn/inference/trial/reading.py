@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from chibi_fn.images.grid import FWHM_PER_SIGMA
 from chibi_fn.inference.trial.calibration import Track
 from chibi_fn.inference.trial.components import Components
-from chibi_fn.inference.trial.field import needed_gain
-from chibi_fn.inference.trial.fit import TrialFit, confined, refine
+from chibi_fn.inference.trial.fit import TrialFit, blunted, confined, refine
 from chibi_fn.model.likelihood.pin import window
 
 _OFFSETS = (0.0, -0.2, 0.2, -0.4, 0.4)
 _RIVAL = 0.6
+_DEVIATIONS = 2.0
 
 
 def significant_scale(fit: TrialFit) -> float:
@@ -73,17 +74,35 @@ def moved_to_origin(fit: TrialFit, x: float, y: float) -> TrialFit:
 
 
 def fits_on_pixels(fit: TrialFit, pixel: float) -> bool:
-    """Whether point pixels so far apart, with one on the origin, fit about as well."""
-    limit = fit.chi2 + max(2 * needed_gain(fit), 0.05 * len(fit.linear.residual))
-    coarse = _on_pixels(fit, pixel)
+    """Whether point pixels so far apart, with one on the origin, fit as well."""
+    return _is_as_good(_on_pixels(fit, pixel), fit)
+
+
+def fits_between_pixels(fit: TrialFit, pixel: float) -> bool:
+    """Whether they do wherever the source falls among them.
+
+    A point that is midway between two pixels is shared by them, which gives it a deviation of half
+    a pixel. So the data must allow every part of the source to be that wide.
+    """
+    return _is_as_good(blunted(_freed(fit), FWHM_PER_SIGMA * pixel / 2), fit)
+
+
+def _is_as_good(coarse: TrialFit, fit: TrialFit) -> bool:
+    """Whether what it adds to χ² is lost in the scatter that noise alone gives χ²."""
+    limit = fit.chi2 + _DEVIATIONS * np.sqrt(2 * fit.freedom)
     if coarse.chi2 > limit:
         coarse = refine(coarse, 4, adapt=False)
-    return coarse.chi2 <= limit and bool(coarse.allows(coarse.sky).all())
+    return bool(coarse.chi2 <= limit and coarse.allows(coarse.sky).all())
+
+
+def _freed(fit: TrialFit) -> TrialFit:
+    box = fit.box.padded(fit.track.beam)
+    return fit.but(box=box, damping=1e-3, least_gain=TrialFit.least_gain / 2)
 
 
 def _on_pixels(fit: TrialFit, pixel: float) -> TrialFit:
-    loose = fit.but(damping=1e-3, least_gain=TrialFit.least_gain / 2)
-    return confined(loose, fit.box.padded(fit.track.beam), pixel)
+    free = _freed(fit)
+    return confined(free, free.box, pixel)
 
 
 def best_pixel_centre(fit: TrialFit, x: float, y: float, pixel: float) -> tuple[float, float]:

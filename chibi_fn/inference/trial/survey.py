@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from chibi_fn.inference.trial.extent import seen_extent
 from chibi_fn.inference.trial.field import blank_fit, find_source, loosened, on_all_rows, trimmed
 from chibi_fn.inference.trial.fit import GAIN_PRIOR, TrialFit, gain_spread, refine
 from chibi_fn.inference.trial.reading import Centre
+from chibi_fn.inference.trial.variability import Variability, variability_of
 
 MOST_BANDS, MOST_ROWS = 5, 2000
 MOST_ROWS_CHECKED = 20_000
@@ -156,14 +157,20 @@ class Survey:
         return min(band.beam for band in self.bands)
 
     def pixel(self, largest: float) -> float:
-        """The largest on which every band fits, with one pixel on the centre."""
-        beam = self.beam
+        """The largest on which every band fits, or else the finest, whose errors count as noise.
+
+        Only the highest band's core is put on a pixel. Were the others' to need one too, they
+        would be drawn to the nearest, and the spectral maps would show a false shift.
+        """
+        beam, (*lower, highest) = self.beam, self.final
         sizes = [largest, *(beam / each for each in PIXELS_PER_BEAM if beam / each < largest)]
         sizes = [each for each in sizes if each <= beam / PIXELS_PER_BEAM[0]]
-        for fit in reversed(self.final):
-            centre = reading.centre_of(fit.sky, fit.track.beam) if self.has_gains else self.centre
-            centred = reading.moved_to_origin(fit, centre.x, centre.y)
-            while len(sizes) > 1 and not reading.fits_on_pixels(centred, sizes[0]):
+        centre = reading.centre_of(highest.sky, highest.track.beam)
+        centred = reading.moved_to_origin(highest, *(centre if self.has_gains else self.centre)[:2])
+        tests = [partial(reading.fits_on_pixels, centred)]
+        tests += [partial(reading.fits_between_pixels, fit) for fit in reversed(lower)]
+        for fits in tests:
+            while len(sizes) > 1 and not fits(sizes[0]):
                 del sizes[0]
         return sizes[0]
 
@@ -235,6 +242,11 @@ class Survey:
     @property
     def found_source(self) -> bool:
         return self.unexplained < MOST_UNEXPLAINED
+
+    @cached_property
+    def variability(self) -> Variability | None:
+        """How much the source varies within the track, if the data show that it does."""
+        return variability_of(self.loose) if self.found_source else None
 
     def smearing(self, interval: float | None) -> float:
         """What averages so long add to the reduced χ² of the worst band."""
