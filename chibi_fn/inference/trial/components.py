@@ -6,6 +6,7 @@ import numpy as np
 
 from chibi_fn.backend import HostArray
 from chibi_fn.images.grid import FWHM_PER_SIGMA
+from chibi_fn.model.transform.dirty import phasors, taper
 
 
 class Box(NamedTuple):
@@ -95,18 +96,3 @@ class Components(NamedTuple):
         shapes = np.exp(np.maximum(-0.5 * FWHM_PER_SIGMA**2 * distance / squared, -50))
         values: HostArray = shapes @ (self.flux * beam**2 / squared)
         return values
-
-
-def phasors(turns: HostArray) -> HostArray:
-    """exp(2πi turns) in single precision, whose sines and cosines are many times faster."""
-    angle = (2 * np.pi * turns).astype(np.float32)
-    waves = np.empty(angle.shape, np.complex64)
-    waves.real, waves.imag = np.cos(angle), np.sin(angle)
-    return waves
-
-
-def taper(length: HostArray, fwhm: HostArray | float) -> HostArray:
-    exponent = -2 * (np.pi / FWHM_PER_SIGMA * np.multiply.outer(length, fwhm)) ** 2
-    # The floor keeps subnormal numbers, which are slow, out of the products.
-    values: HostArray = np.exp(np.maximum(exponent, -20).astype(np.float32))
-    return values

@@ -10,11 +10,12 @@ import numpy as np
 
 from chibi_fn.backend import HostArray
 from chibi_fn.inference.trial.calibration import Track
-from chibi_fn.inference.trial.components import Box, Components, taper
+from chibi_fn.inference.trial.components import Box, Components
 from chibi_fn.inference.trial.fit import TrialFit, confined, refine, reweighted
 from chibi_fn.inference.trial.fluxes import Normal
 from chibi_fn.inference.trial.search import peaks
 from chibi_fn.inference.trial.wild import LOST, first_inflation
+from chibi_fn.model.transform.dirty import taper
 
 FARTHEST = 256
 """Beams within which emission is sought."""

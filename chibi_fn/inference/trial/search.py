@@ -7,7 +7,8 @@ from scipy.ndimage import maximum_filter
 
 from chibi_fn.backend import HostArray
 from chibi_fn.data.observation import Observation
-from chibi_fn.inference.trial.components import Box, Components, phasors, taper
+from chibi_fn.inference.trial.components import Box, Components
+from chibi_fn.model.transform.dirty import dirty_map, taper
 
 _MOST_POINTS = 384
 """Across one map."""
@@ -33,9 +34,7 @@ def peaks(
     if not (len(rows) and len(x) and len(y)):
         return Components(*np.empty((4, 0)))
     signal = (weight * residual * tapered)[rows] / np.sqrt(weight @ tapered**2)
-    along_y = phasors(-np.outer(y, band.v[rows])) * signal.astype(np.complex64)
-    along_x = phasors(np.outer(x, band.u[rows]))
-    dirty = along_y.view(np.float32) @ along_x.view(np.float32).T
+    dirty = dirty_map(band.u[rows], band.v[rows], signal, x, y)
     if beyond is not None:
         dirty[beyond.holds(*np.meshgrid(x, y), fwhm / 2)] = 0
     row, column = np.nonzero((dirty == maximum_filter(dirty, 3)) & (dirty > 0))

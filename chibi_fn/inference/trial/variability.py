@@ -29,6 +29,8 @@ _MOST_ROWS, _MOST_COMPONENTS = 700, 40
 _FEWEST_SCANS = 3
 _SPREAD = 0.4
 """How far from each component, in its widths through the beam, the variation is sought."""
+_LEAST_LEVEL = 0.25
+"""Of the variance that σ implies. Less is left only by data without noise."""
 _FREE = 1e-4
 """The precision, in units of the data's own, that leaves a static term as good as free."""
 
@@ -77,9 +79,9 @@ def _flicker(whole: TrialFit) -> tuple[float, float] | None:
     information = float(np.sum(spread * spread.T) - overlap @ mimicked)
     excess = float(whitened @ covariance @ whitened - whitened**2 @ members @ mimicked)
     level = float(linear.residual @ whitened / np.trace(precision))
-    if not (information > 0 and level > 0):
+    if not information > 0:
         return None
-    return excess / information, excess / math.sqrt(2 * information) / max(level, 1)
+    return excess / information, excess / math.sqrt(2 * information) / max(level, _LEAST_LEVEL)
 
 
 def _modes(fit: TrialFit) -> HostArray:
