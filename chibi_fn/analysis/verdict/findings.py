@@ -10,6 +10,7 @@ from scipy.signal import correlate
 from chibi_fn.analysis.draws import Draws
 from chibi_fn.analysis.fit.replicas import last_residuals
 from chibi_fn.analysis.sky_draws import blurred, lattice
+from chibi_fn.analysis.verdict.beyond_field import beyond_field
 from chibi_fn.analysis.verdict.instrument_warnings import instrument_warnings
 from chibi_fn.analysis.verdict.monitoring import Monitor, offset_text
 from chibi_fn.analysis.verdict.words import chains_text, listed
@@ -41,7 +42,7 @@ def findings(monitor: Monitor, chi2: Sequence[float]) -> list[str]:
     causes += _strained_flux_scales(monitor)
     # A user's own piece is not there when another process reads the run.
     with suppress(UnknownPiece):
-        causes += [*_outlying_fit(run), *_misregistered(run)]
+        causes += [*_outlying_fit(run), *_misregistered(run), *beyond_field(run)]
     found = [*_poor_fits(run, chi2, bool(causes)), *causes]
     with suppress(UnknownPiece):
         found += instrument_warnings(run)
