@@ -126,6 +126,8 @@ class Linearised:
     to_frame: HostArray
     """Takes a change of the sky's visibilities to the same units and directions."""
     residual: HostArray
+    strength: HostArray
+    """Each row's model over its σ."""
     slope: HostArray
     """Of the residuals, against their own row's log amplitude or phase."""
     precision: HostArray
@@ -149,7 +151,8 @@ class Linearised:
         row_gains = track.row_gains(gains)
         seen = row_gains * model
         turn = np.exp(-1j * np.angle(seen)) / sigma
-        misfit, snr = (track.band.visibility - seen) * turn, np.abs(seen) / sigma * prior.any()
+        misfit, strength = (track.band.visibility - seen) * turn, np.abs(seen) / sigma
+        snr = strength * prior.any()
         precision = np.full(track.shape, _PHASE_PRECISION)
         precision[0] = np.where(prior > 0, prior, 1) ** -2.0
         links = track.pairs(snr**2)
@@ -159,14 +162,30 @@ class Linearised:
         pull = -precision * gains * [[[1]], [[0]]]
         whitener = np.linalg.inv(np.linalg.cholesky(curvature))
         return cls(
-            track, row_gains * turn, stacked(misfit), np.tile(snr, 2), precision, pull, whitener
+            track,
+            row_gains * turn,
+            stacked(misfit),
+            strength,
+            np.tile(snr, 2),
+            precision,
+            pull,
+            whitener,
         )
 
     def absorbed(self, columns: HostArray) -> HostArray:
         """The part of `columns[2 × rows, k]` that gains can mimic, on an orthonormal basis."""
-        forces = self.track.gather @ (self.slope[:, None] * columns)
+        forces = self.track.gather @ (columns * self.slope[:, None])
+        forces = forces.toarray() if scipy.sparse.issparse(forces) else forces
         whitened: HostArray = self.whitener @ forces.reshape(*self.track.shape, -1)
         return whitened.reshape(forces.shape)
+
+    @cached_property
+    def lasting(self) -> Any:
+        """`[2 × rows, 2 × baselines]`, sparse: the residuals' slopes against an error of amplitude
+        or phase that a baseline keeps all along the track."""
+        baseline = np.unique(self.track.band.baseline_index, return_inverse=True)[1]
+        places = np.arange(2 * len(baseline)), np.concatenate([2 * baseline, 2 * baseline + 1])
+        return scipy.sparse.csr_array((np.tile(self.strength, 2), places))
 
     def force(self, residual: HostArray) -> HostArray:
         """On the same basis: how `residual` and the priors pull on the gains."""

@@ -13,6 +13,7 @@ from chibi_fn.inference.trial.fit import TrialFit, solved
 from chibi_fn.inference.trial.fluxes import Normal
 from chibi_fn.inference.trial.reading import centre_of
 from chibi_fn.inference.trial.search import peaks
+from chibi_fn.model.transform.dirty import taper
 
 FALSE_ALARM = 0.01
 _REACH = 96
@@ -20,9 +21,9 @@ _REACH = 96
 _CLEAR = 1.2
 """The factor by which a peak must outdo the deepest hollow. Errors make both alike."""
 _MOST_ADDED = 12
-_OPENING = 1 / 3
-"""The width of a jet over the distance from its core: a cone of about 20°."""
-_MOST_WIDTHS = 3
+_OPENING = 0.5
+"""How far a jet may have widened or turned, over its distance from the core."""
+_MOST_BEAMS = 4
 _LONGEST_BEAM = 10
 """In its own widths."""
 
@@ -53,7 +54,9 @@ def strongest_outside(fit: TrialFit) -> Components:
         )
     )
     pool = Components.joined(fit.sky, found._replace(flux=0 * found.flux))
-    score = Normal.of(pool, fit.linear).significance(pool.flux > 0) / _chance_peak(fit, pool, reach)
+    # A floor that lasts along each baseline would otherwise pass for emission.
+    significance = Normal.of(pool, fit.linear, lasting=fit.noise).significance(pool.flux > 0)
+    score = significance / _chance_peak(fit, pool, reach)
     best = np.argmax(score, keepdims=True)
     return pool.take(best[score[best] > max(math.sqrt(max(fit.misfit, 1)), -_CLEAR * score.min())])
 
@@ -77,15 +80,17 @@ def _faded(fit: TrialFit) -> Box:
 
     That is at least its full width from its middle, since a faint knot is only the top of
     something wider. Its own significance says how far above the noise it starts. A jet widens as
-    it fades, so a knot far from a core has more room, up to a few of its widths.
+    it fades, so a knot far from a core has more room, up to a few beams.
     """
-    sky, normal = fit.sky, Normal.of(fit.sky, fit.linear)
-    significance = sky.flux / normal.scale * np.sqrt(normal.gram.diagonal())
+    sky, band = fit.sky, fit.track.band
+    weight, beam = (fit.scale * band.sigma * fit.inflation) ** -2.0, _natural_beam(fit)[:, None]
+    significance = sky.flux * np.sqrt(weight @ taper(band.baseline_length, sky.fwhm) ** 2)
     widths = np.sqrt(np.log(significance.clip(min=16)) / np.log(16))
     core = centre_of(sky, fit.track.beam)
     cone = _OPENING * np.hypot(sky.x - core.x, sky.y - core.y) * core.is_core
-    blurred = np.hypot(sky.fwhm, _natural_beam(fit)[:, None])
-    east, north = np.maximum(widths * blurred, np.minimum(cone, _MOST_WIDTHS * blurred))
+    east, north = np.maximum(
+        widths * np.hypot(sky.fwhm, beam), np.minimum(cone, _MOST_BEAMS * beam)
+    )
     return Box(*Box.around(sky.x, sky.y, east)[:2], *Box.around(sky.x, sky.y, north)[2:])
 
 

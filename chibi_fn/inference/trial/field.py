@@ -182,7 +182,7 @@ def _missed(fit: TrialFit) -> Components:
     outside = Components.joined(*found)
     outside = outside._replace(flux=0 * outside.flux).take(~fit.allows(outside))
     pool = Components.joined(fit.sky, outside)
-    gain = Normal.of(pool, fit.linear).significance(pool.flux > 0).clip(min=0) ** 2
+    gain = Normal.of(pool, fit.linear, fit.noise).significance(pool.flux > 0).clip(min=0) ** 2
     need = needed_gain(fit) * max(fit.misfit, 1)
     return pool.take((gain > need) & (gain > 0.8 * gain.max()))
 

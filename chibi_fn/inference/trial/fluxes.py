@@ -23,8 +23,11 @@ class Normal(NamedTuple):
     columns: HostArray
 
     @classmethod
-    def of(cls, sky: Components, linear: Linearised) -> "Normal":
-        """`linear` is about a model whose visibilities are those of `sky`, or close to them."""
+    def of(cls, sky: Components, linear: Linearised, lasting: float = 0.0) -> "Normal":
+        """`linear` is about a model whose visibilities are those of `sky`, or close to them.
+
+        With `lasting`, each baseline may also be off by about that fraction all along the track.
+        """
         band = linear.track.band
         columns = stacked(sky.waves(band.u, band.v) * linear.to_frame[:, None].astype(np.complex64))
         scale = 1 / np.linalg.norm(columns, axis=0)
@@ -32,6 +35,16 @@ class Normal(NamedTuple):
         absorbed = linear.absorbed(columns)
         gram = columns.T @ columns - absorbed.T @ absorbed + _RIDGE * np.eye(len(scale))
         force = columns.T @ linear.residual - absorbed.T @ linear.force(linear.residual)
+        if lasting:
+            errors = lasting * linear.lasting
+            mimicked = linear.absorbed(errors)
+            own = (errors.T @ errors).toarray() - mimicked.T @ mimicked + np.eye(errors.shape[1])
+            cross = errors.T @ columns - mimicked.T @ absorbed
+            share = np.linalg.solve(own, cross).T
+            gram -= share @ cross
+            force -= share @ (
+                errors.T @ linear.residual - mimicked.T @ linear.force(linear.residual)
+            )
         return cls(gram, force + gram @ (sky.flux / scale), scale, columns)
 
     def solve(self, allowed: HostArray, least_gain: float) -> HostArray:

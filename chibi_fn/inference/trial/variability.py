@@ -67,10 +67,8 @@ def _flicker(whole: TrialFit) -> tuple[float, float] | None:
         return None
     modes = _modes(fit)
     # Each baseline has errors of its own size, in amplitude and in phase.
-    baseline = np.unique(band.baseline_index, return_inverse=True)[1]
-    members = np.eye(2 * baseline.max() + 2)[np.concatenate([2 * baseline, 2 * baseline + 1])]
-    constants = members * np.tile(np.abs(fit.model * linear.to_frame), 2)[:, None]
-    precision = _precision(fit, np.hstack([modes, constants]))
+    members = (linear.lasting != 0).toarray().astype(float)
+    precision = _precision(fit, np.hstack([modes, linear.lasting.toarray()]))
 
     covariance = scipy.sparse.csr_array(modes @ modes.T * (scan == scan[:, None]))
     spread, whitened = precision @ covariance, precision @ linear.residual
