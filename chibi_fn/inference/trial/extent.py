@@ -24,13 +24,18 @@ _MOST_ADDED = 12
 _OPENING = 0.5
 """How far a jet may have widened or turned, over its distance from the core."""
 _MOST_BEAMS = 4
+_FADED = 2.0
+"""Times the noise."""
 _LONGEST_BEAM = 10
 """In its own widths."""
 
 
 def seen_extent(fit: TrialFit) -> Box:
     """Of its source, and of the outskirts that its residuals show."""
-    fit = fit.but(box=_faded(fit), damping=1e-3, least_gain=0.0)
+    # Specks that noise could have put somewhere in the trial's box mark no edge.
+    chance = _chance(fit, 4 * math.exp(fit.log_places))
+    fit = solved(fit.but(damping=1e-3, least_gain=float(chance) ** 2), fit.sky)
+    fit = fit.but(box=_faded(fit), least_gain=0.0)
     for _ in range(_MOST_ADDED):
         outlier = strongest_outside(fit)
         if not len(outlier.x):
@@ -56,13 +61,18 @@ def strongest_outside(fit: TrialFit) -> Components:
     pool = Components.joined(fit.sky, found._replace(flux=0 * found.flux))
     # A floor that lasts along each baseline would otherwise pass for emission.
     significance = Normal.of(pool, fit.linear, lasting=fit.noise).significance(pool.flux > 0)
-    score = significance / _chance_peak(fit, pool, reach)
+    score = significance / _needed(fit, pool, reach)
     best = np.argmax(score, keepdims=True)
     return pool.take(best[score[best] > max(math.sqrt(max(fit.misfit, 1)), -_CLEAR * score.min())])
 
 
-def _chance_peak(fit: TrialFit, found: Components, reach: Box) -> HostArray:
-    """The significance that noise hardly reaches in as many places as each could have been.
+def _chance(fit: TrialFit, places: HostArray | float) -> HostArray:
+    """The significance that noise hardly reaches in so many places, at any of the widths."""
+    return np.asarray(-ndtri(FALSE_ALARM / len(fit.track.widths) / places))
+
+
+def _needed(fit: TrialFit, found: Components, reach: Box) -> HostArray:
+    """The significance that each must pass, given the places in which it could have been.
 
     There are few for emission that goes on from the edge of the box, so less is asked of that.
     A lone peak must stand clear, as errors that last along a baseline make higher ones than noise.
@@ -71,21 +81,19 @@ def _chance_peak(fit: TrialFit, found: Components, reach: Box) -> HostArray:
     around = 2 * sum(fit.box.sides) / width + 4
     sides = np.minimum(np.add.outer(2 * _REACH * width, fit.box.sides), reach.sides)
     anywhere = 4 * sides.prod(axis=1) / width**2
-    near, far = -ndtri(FALSE_ALARM / len(fit.track.widths) / np.stack([around, around + anywhere]))
+    near, far = _chance(fit, np.stack([around, around + anywhere]))
     return np.asarray(np.where(fit.box.holds(found.x, found.y, -width), near, _CLEAR * far))
 
 
 def _faded(fit: TrialFit) -> Box:
     """Out to where each component, blurred by the beam, sinks into the noise.
 
-    That is at least its full width from its middle, since a faint knot is only the top of
-    something wider. Its own significance says how far above the noise it starts. A jet widens as
-    it fades, so a knot far from a core has more room, up to a few beams.
+    A jet widens as it fades, so a knot far from a core has more room, up to a few beams.
     """
     sky, band = fit.sky, fit.track.band
     weight, beam = (fit.scale * band.sigma * fit.inflation) ** -2.0, _natural_beam(fit)[:, None]
     significance = sky.flux * np.sqrt(weight @ taper(band.baseline_length, sky.fwhm) ** 2)
-    widths = np.sqrt(np.log(significance.clip(min=16)) / np.log(16))
+    widths = np.sqrt(np.log((significance / _FADED).clip(min=2)) / np.log(16))
     core = centre_of(sky, fit.track.beam)
     cone = _OPENING * np.hypot(sky.x - core.x, sky.y - core.y) * core.is_core
     east, north = np.maximum(

@@ -57,7 +57,9 @@ def centre_of(sky: Components, beam: float, may_be_core: bool = True) -> Centre:
     stands_out = peak > 0.4 * sky.flux.sum() or _half_radius(sky, *centroid) > 2 * beam
     is_core = bool(may_be_core and stands_out and rival < _RIVAL * peak)
     x, y = (x, y) if is_core else centroid
-    return Centre(float(x), float(y), is_core, _half_radius(sky._replace(flux=weight), x, y))
+    return Centre(
+        float(x), float(y), is_core, _half_radius(sky._replace(flux=sky.flux * brightness), x, y)
+    )
 
 
 def _half_radius(sky: Components, x: float, y: float) -> float:
