@@ -47,8 +47,8 @@ def jet():
 
 def test_a_one_sided_jet_gets_a_close_rectangle_with_a_pixel_on_its_core(jet):
     model, (west, east, south, north) = jet.description.model, edges(jet)
-    assert -10 < west < -7
-    assert -6.5 < south < -4.5
+    assert -11 < west < -8
+    assert -7.5 < south < -4.5
     assert 1.5 < min(east, north) <= max(east, north) < 3.5
     assert model.grid.dx == model.grid.dy < 0.25 * MAS
     assert max(np.abs(model.grid.x).min(), np.abs(model.grid.y).min()) < 1e-6 * MAS
@@ -97,8 +97,8 @@ def test_a_faint_distant_knot_is_found_and_not_smeared():
     knots = CORE, (25.0, 12.0, 0.5, 0.1)
     plan = planned(observed(knots, integration=20.0))
     west, east, south, north = edges(plan)
-    assert 26.5 < east < 30
-    assert 13.5 < north < 20
+    assert 26.5 < east < 32
+    assert 13.5 < north < 21
     assert min(west, south) > -4
     assert chosen(plan, "average") in ("180s", "120s", "60s")
     assert chosen(planned(observed([CORE], integration=20.0)), "average") == "scan"
@@ -173,7 +173,7 @@ def test_wandering_phases_shorten_the_averages_and_the_gains():
 def test_plain_arrays_get_a_plan():
     band = observed(JET, gains=False)
     plain = Observation.from_arrays(band.u, band.v, band.visibility, band.sigma, 8e9)
-    assert -10 < edges(planned(plain, gains=False))[0] < -7
+    assert -11 < edges(planned(plain, gains=False))[0] < -8
 
 
 def test_data_with_no_compact_source_are_refused():

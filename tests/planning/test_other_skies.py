@@ -73,7 +73,7 @@ def test_the_field_holds_the_source_with_little_to_spare(sky, plan):
     grid = plan.description.model.grid
     spare = (np.array([grid.x[[0, -1]], grid.y[[0, -1]]]) / MAS - sky.extent) * [-1, 1] / BEAM
     assert spare.min() > 0.5
-    assert spare.max() < 4
+    assert spare.max() < (5.5 if sky is SKIES["bent jet"] else 4), "a jet gets room to fade"
 
 
 def added_chi2(sky, band, x, y):

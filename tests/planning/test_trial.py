@@ -11,6 +11,9 @@ from chibi_fn.inference.trial.survey import Survey
 from scenes.jets import visibilities
 from tests.planning.jets import CORE, JET, noise, observed, rows_of, times
 
+JET_EDGES = pytest.approx([-9.5, 2.5, -6.0, 3.0], abs=1.3)
+"""The outer knot is at (−6, −2.5), and gets half of its distance from the core to fade in."""
+
 
 def survey_of(*bands):
     return Survey(bands, None, True, [(1.0, np.inf)] * len(bands))
@@ -43,7 +46,7 @@ FAULTS = {
 def test_faulty_rows_change_neither_the_field_nor_the_flux_nor_the_noise(spoilt, fault):
     rows, values = FAULTS[fault](spoilt)
     survey = survey_of(replace(spoilt, visibility=np.where(rows, values, spoilt.visibility)))
-    assert edges(survey) == pytest.approx([-8.8, 2.3, -5.3, 2.5], abs=1.2)
+    assert edges(survey) == JET_EDGES
     assert survey.flux(8e9) == pytest.approx(1.5, rel=0.07)
     assert (survey.noise, survey.scales) == (pytest.approx([0.02], rel=0.25), [1])
     assert survey.found_source
@@ -64,7 +67,9 @@ def test_a_knot_that_only_all_the_rows_show_is_in_the_field(monkeypatch):
     survey = survey_of(observed([CORE, (15.0, 9.0, 0.0, 0.0019)], scans=100))
     assert survey.tight[0].box.sides[0] < 5 * MAS
     west, east, south, north = edges(survey)
-    assert (16.5 < east < 21, 10.5 < north < 16, min(west, south) > -4) == (True, True, True)
+    assert 16.5 < east < 22
+    assert 10.5 < north < 18
+    assert min(west, south) > -4
 
 
 @pytest.mark.parametrize("lasts", [False, True], ids=["each scan", "all along"])
@@ -72,7 +77,7 @@ def test_errors_that_do_not_close_neither_widen_the_field_nor_pass_for_variation
     band = observed(JET, scans=10)
     errors = noise(band, 4)[band.baseline_index] if lasts else noise(band, 4)
     survey = survey_of(times(band, 1 + 0.03 * errors))
-    assert edges(survey) == pytest.approx([-8.8, 2.3, -5.3, 2.5], abs=1.5)
+    assert edges(survey) == JET_EDGES
     assert survey.variability is None
 
 
