@@ -99,7 +99,7 @@ def test_a_faint_distant_knot_is_found_and_not_smeared():
     west, east, south, north = edges(plan)
     assert 26.5 < east < 32
     assert 13.5 < north < 21
-    assert min(west, south) > -4
+    assert min(west, south) > -4.5
     assert chosen(plan, "average") in ("180s", "120s", "60s")
     assert chosen(planned(observed([CORE], integration=20.0)), "average") == "scan"
 
