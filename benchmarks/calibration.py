@@ -1,7 +1,8 @@
 """Simulation-based calibration: are the error bars right when the truth is a draw from the prior?
 
     python -m benchmarks.calibration ranks.jsonl [--simulations 400] [--picture ranks.png]
-    python -m benchmarks.calibration broken.jsonl --simulations 40 --broken
+    python -m benchmarks.calibration paper.jsonl --model paper
+    python -m benchmarks.calibration broken.jsonl --simulations 40 --model broken
 
 Each simulation runs the start, the warm-up and the sampler, with gains, and appends a line to the
 file. The same command goes on where it stopped. If all is right, the truth's rank among the draws
@@ -22,6 +23,7 @@ from scipy import stats
 from chibi_fn.analysis.verdict.mixing import mixing
 from chibi_fn.inference.chain import Chains
 from chibi_fn.inference.transition import Transition
+from scenes import default_simulation
 from scenes import prior_simulation as prior
 from scenes.simulated_posterior import draws_at, measured, posterior_of
 
@@ -42,17 +44,22 @@ def sampled(posterior, seed, warmup, draws):
     return shaped, states[-1].divergences
 
 
-def simulate(seed, *, broken=False, warmup=WARMUP, draws=DRAWS):
+def simulate(seed, *, model="default", warmup=WARMUP, draws=DRAWS):
     """One line of the file. Ranks are spread over their step, so they are uniform on (0, 1)."""
     random, start = np.random.default_rng([seed, 1]), time.process_time()
-    truth, data = prior.simulation(random)
-    posterior = posterior_of(data, prior.NOISE * (BROKEN_NOISE if broken else 1))
+    if model == "default":
+        truth, data = default_simulation.simulation(random, is_pinned=seed % 2)
+        posterior = default_simulation.posterior_of(data, is_pinned=seed % 2)
+    else:
+        truth, data = prior.simulation(random)
+        posterior = posterior_of(data, prior.NOISE * (BROKEN_NOISE if model == "broken" else 1))
     found, divergences = sampled(posterior, seed, warmup, draws)
-    true, drawn = measured(truth, data), measured(found, data)
+    measure = default_simulation.measured if model == "default" else measured
+    true, drawn = measure(truth, data), measure(found, data)
     below = {name: values[::THINNING] < true[name] for name, values in drawn.items()}
     return {
         "seed": seed,
-        "broken": broken,
+        "model": model,
         "ranks": {
             n: (each.sum() + random.uniform()) / (each.size + 1) for n, each in below.items()
         },
@@ -68,8 +75,8 @@ def completed(path, simulations, **options):
     # A line that a kill cut short has no line end.
     whole = path.read_text().rpartition("\n")[0] if path.exists() else ""
     lines = {line["seed"]: line for line in map(json.loads, whole.splitlines())}
-    if any(line["broken"] != options.get("broken", False) for line in lines.values()):
-        raise SystemExit(f"{path} is from the other likelihood: name another file")
+    if any(line["model"] != options.get("model", "default") for line in lines.values()):
+        raise SystemExit(f"{path} is from another model: name another file")
     with path.open("a") as file:
         file.truncate(len(whole) + bool(whole))
         for seed in sorted(set(range(simulations)) - set(lines)):
@@ -106,8 +113,8 @@ def failures(ranks):
 
 
 def draw_ranks(path, ranks, bins=10):
-    figure = Figure((11, 5.6), 80, layout="constrained")
-    panels = figure.subplots(3, 5, sharex=True, sharey=True)
+    figure = Figure((11, 0.2 + 0.36 * len(ranks)), 80, layout="constrained")
+    panels = figure.subplots(len(ranks) // 5, 5, sharex=True, sharey=True)
     for axes, (name, values) in zip(panels.flat, ranks.items(), strict=True):
         axes.axhspan(*stats.binom.interval(0.95, len(values), 1 / bins), color="0.85")
         axes.hist(values, bins, range=(0, 1), histtype="step", linewidth=1.5)
@@ -120,10 +127,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("file")
     parser.add_argument("--simulations", type=int, default=400)
-    parser.add_argument("--broken", action="store_true", help="assume half the true noise")
+    parser.add_argument(
+        "--model",
+        choices=("default", "paper", "broken"),
+        default="default",
+        help="broken is the paper's, with half the true noise",
+    )
     parser.add_argument("--picture")
     given = parser.parse_args()
-    lines = completed(given.file, given.simulations, broken=given.broken)
+    lines = completed(given.file, given.simulations, model=given.model)
     ranks = ranks_of(lines)
     print(f"{'':26}p of uniform   68%   95%  median ESS")
     for name, values in ranks.items():

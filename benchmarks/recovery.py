@@ -44,8 +44,8 @@ class Trial(NamedTuple):
 
 
 def posterior_of(bands, **options):
-    """As `image` would plan it."""
-    plan = make_plan(bands, ImagingOptions(**options))
+    """As `image` would plan it, with the paper's prior, from which the truths are drawn."""
+    plan = make_plan(bands, ImagingOptions(**{"preset": "paper", "flux_error": 0.05} | options))
     sampler = plan.description.sampler
     backend = get_backend(sampler.backend, sampler.precision)
     return build_posterior(plan.bands, plan.segments, plan.description.model, backend)

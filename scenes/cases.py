@@ -5,7 +5,7 @@ from pathlib import Path
 from chibi_fn.planning.options import ImagingOptions
 from chibi_fn.planning.plan import make_plan
 
-_NO_TRIAL = {"noise_scale": 1.0, "centring": "centroid"}
+_NO_TRIAL = {"preset": "paper", "flux_error": 0.05, "noise_scale": 1.0, "centring": "centroid"}
 _RING = _NO_TRIAL | {
     "fov": "150uas",
     "flux": 0.6,

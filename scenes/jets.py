@@ -24,6 +24,7 @@ FREQUENCIES = 8e9, 13e9, 22e9
 HOUR = 3600.0
 KNOWN = {
     **{"noise": 0.0, "noise_scale": 1.0, "average": "scan", "gain_prior": {"*": 0.1}},
+    **{"preset": "paper", "flux_error": 0.05},
     **{"flux": 1.5, "flux_prior": 0.3, "mean_fwhm": "2mas", "centring": "core"},
 }
 """Options that are right for these data, and spare each run its trial fit."""

@@ -92,17 +92,23 @@ def model_visibilities(draw, number, band):
 
 def simulation(random):
     """A draw, and the visibilities that it gives at each band of `coverage`."""
-    draw, data = prior_draw(random), []
+    draw = prior_draw(random)
+    return draw, observed(draw, lambda _, v: NOISE * (random.normal(size=(len(v), 2)) @ [1, 1j]))
+
+
+def observed(draw, noise):
+    """`noise` takes a band's number and its signal. The draw's pinned phases become zero."""
+    data = []
     for number, band in enumerate(coverage()):
-        noise = NOISE * (random.normal(size=(len(band.u), 2)) @ [1, 1j])
-        seen = model_visibilities(draw, number, band) + noise
+        signal = model_visibilities(draw, number, band)
+        seen = signal + noise(number, signal)
         phases = draw["gain_phase"][number]
         removed = _reference_phases(phases, band, seen)
         phases -= removed
         # The noise is circular, so it may turn with the signal.
         turn = removed[band.scan, band.first] - removed[band.scan, band.second]
         data.append(seen * np.exp(-1j * turn))
-    return draw, data
+    return data
 
 
 def _reference_phases(phases, band, seen):

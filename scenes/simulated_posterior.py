@@ -13,10 +13,17 @@ from scenes import prior_simulation as prior
 from scenes.problems import small_model
 
 FIRST_DAY = 57000.0
+RASTER = Raster(
+    Grid.square(prior.SIDE, prior.SIDE),
+    prior.FREQUENCIES[0],
+    prior.FLUX,
+    GaussianMean(prior.MEAN_FWHM),
+    flux_prior=prior.FLUX_PRIOR,
+)
 
 
-def posterior_of(data, noise, precision="float32", **choices):
-    """With the default model, but for `choices` of `small_model`."""
+def posterior_of(data, noise, precision="float32", sky=RASTER, **choices):
+    """With the paper's prior, but for `choices` of `small_model`."""
     names, bands = np.array(list(prior.STATIONS)), prior.coverage()
     observations = [
         Observation.from_arrays(
@@ -27,9 +34,7 @@ def posterior_of(data, noise, precision="float32", **choices):
         )
         for band, seen, frequency in zip(bands, data, prior.FREQUENCIES, strict=True)
     ]
-    grid, mean = Grid.square(prior.SIDE, prior.SIDE), GaussianMean(prior.MEAN_FWHM)
-    raster = Raster(grid, prior.FREQUENCIES[0], prior.FLUX, mean, flux_prior=prior.FLUX_PRIOR)
-    model, segments = small_model(raster, **choices), [band.scan for band in bands]
+    model, segments = small_model(sky, **choices), [band.scan for band in bands]
     return build_posterior(observations, segments, model, Backend(precision=precision))
 
 

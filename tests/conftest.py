@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from chibi_fn.backend import Backend, get_backend
 from chibi_fn.cli import main
 from chibi_fn.errors import ChibiError
+from chibi_fn.model.registry import REGISTERED
 
 settings.register_profile(
     "seeded",
@@ -82,3 +83,11 @@ def chibi():
         return CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def pieces_keep_their_names():
+    """The manual defines classes whose names the tests' own pieces have too."""
+    before = dict(REGISTERED)
+    yield
+    REGISTERED.update(before)

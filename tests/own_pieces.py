@@ -67,7 +67,7 @@ class Screen(Sky):
         return self.sky(values, rows) * array_namespace(fall).exp(-fall)
 
 
-class Matern(GaussianField):
+class PowerLawField(GaussianField):
     """With a fitted slope of its power spectrum."""
 
     def scalars(self, rows):

@@ -45,6 +45,7 @@ CHOICES = {
     "centring": CENTRINGS,
     "orientation": get_args(get_args(Orientation)[0]),
     "pixel_shape": PIXEL_SHAPES,
+    "preset": ["paper"],
     "precision": [np.dtype(each).name for each in (np.single, np.double)],
 }
 TESTED_SCRIPTS = {

@@ -1,6 +1,6 @@
 """Draws from a posterior, wherever they are kept: all that the science needs of a run."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TypeAlias
@@ -32,9 +32,9 @@ class Draws:
     """The number of draws that every chain has."""
     chunk: int
     """The number of draws that are best read together."""
-    observed: Bands
-    """As they were fitted."""
-    held_out: Bands
+    given: Bands
+    """The data as the model was given them."""
+    given_held_out: Bands
     """The scans that were set aside. Empty if there are none."""
 
     def read(self, path: str, chain: int, start: int = 0, stop: int | None = None) -> HostArray:
@@ -57,6 +57,34 @@ class Draws:
     @property
     def reference_frequency(self) -> float:
         return self.model.raster.reference_frequency
+
+    @cached_property
+    def observed(self) -> Bands:
+        """The data that were fitted. Where the model fits the noise, σ is its posterior median."""
+        return self._with_fitted_noise(*self.given)
+
+    @cached_property
+    def held_out(self) -> Bands:
+        """The scans that were set aside, in the form of `observed`."""
+        return self._with_fitted_noise(*self.given_held_out)
+
+    def _with_fitted_noise(self, bands: list[Observation], segments: list[HostArray]) -> Bands:
+        if not (bands and self.draws_done and (noise := self.model.noise)):
+            return bands, segments
+        rows = Visibilities.of(bands, segments)
+        values = self.medians(each.name for each in noise.scalars(rows))
+        sigma = rows.sigma * np.sqrt(noise.variance(values, rows, rows.strength**2))
+        parts = np.split(sigma, np.cumsum([len(each) for each in bands[:-1]], dtype=int))
+        return [replace(b, sigma=each) for b, each in zip(bands, parts, strict=True)], segments
+
+    def medians(self, names: Iterable[str]) -> Values:
+        """Of those scalars, over all the draws."""
+        drawn = {name: np.atleast_3d(self.read_all(f"posterior/{name}")) for name in names}
+        return {name: np.median(each, axis=(0, 1)) for name, each in drawn.items()}
+
+    @cached_property
+    def given_rows(self) -> Visibilities:
+        return Visibilities.of(*self.given)
 
     @cached_property
     def rows(self) -> Visibilities:

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from chibi_fn.cli import options
-from chibi_fn.io.dates import time_text
+from chibi_fn.data.dates import time_text
 
 
 @click.command()

@@ -45,6 +45,8 @@ class Visibilities:
     segment: HostArray
     added_noise: float = 0.0
     """The fraction of each amplitude that `sigma` adds to the noise, for an optimiser."""
+    expected: HostArray | None = None
+    """Where the model fits the noise: a first guess of it, which `sigma` then gives."""
     _plans: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
     _noisy_plans: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -113,15 +115,24 @@ class Visibilities:
         """Stokes I."""
         return self._stokes_i[0]
 
+    @property
+    def thermal(self) -> HostArray:
+        """The noise that the data state, of each of the real and imaginary parts."""
+        return self._stokes_i[1]
+
     @cached_property
     def sigma(self) -> HostArray:
-        """Of each of the real and imaginary parts of `visibility`."""
-        return np.asarray(np.hypot(self._stokes_i[1], self.added_noise * np.abs(self.visibility)))
+        """In which misfits are measured: `thermal`, unless more is expected or added."""
+        return np.asarray(np.hypot(self._usual, self.added_noise * np.abs(self.visibility)))
 
     @cached_property
     def strength(self) -> HostArray:
         """The signal-to-noise ratio, without `added_noise`."""
-        return np.asarray(np.abs(self.visibility) / self._stokes_i[1])
+        return np.asarray(np.abs(self.visibility) / self._usual)
+
+    @property
+    def _usual(self) -> HostArray:
+        return self.thermal if self.expected is None else self.expected
 
     @cached_property
     def baseline_length(self) -> HostArray:
@@ -150,7 +161,11 @@ class Visibilities:
         """Bands, planes, gain sets and stations keep their numbers."""
         names = "u", "v", "time", "measured", "noise", "band", "plane", "gain_set", "segment"
         picked: Any = {name: getattr(self, name)[rows] for name in names}
-        return replace(self, ends=self.ends[:, rows], **picked)
+        expected = None if self.expected is None else self.expected[rows]
+        return replace(self, ends=self.ends[:, rows], expected=expected, **picked)
+
+    def expecting(self, sigma: HostArray) -> "Visibilities":
+        return replace(self, expected=sigma)
 
     @cached_property
     def zero_spacing(self) -> "Visibilities":

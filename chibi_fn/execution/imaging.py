@@ -210,7 +210,7 @@ def _enlarge(place: Place, aim: Description) -> None:
     # Another process may have enlarged it before this one became its only writer.
     run = open_run(place.address)
     aim = replace(aim, draws=max(aim.draws, run.description.draws))
-    enlarge_run(place, aim, *run.observed, run.held_out)
+    enlarge_run(place, aim, *run.given, run.given_held_out)
 
 
 def _draws_wanted(run: Run, summary: Summary) -> int | None:

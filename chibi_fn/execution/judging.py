@@ -21,7 +21,7 @@ def summary_of(run: Run, centres: HostArray | None = None) -> Summary:
     found = judged(run, plan.draws, centres, plan.ess)
     # Composed models and earlier releases store none.
     evidence = stored_evidence(plan.decisions) or weigh_evidence(
-        run.observed[0], is_calibrated=run.model.is_calibrated
+        run.given[0], is_calibrated=run.model.is_calibrated
     )
     if evidence.flux_limit is not None:
         found = _undetected(found, evidence.flux_limit, is_composed=not plan.options)

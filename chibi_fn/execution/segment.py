@@ -103,9 +103,11 @@ def _idle(identity: str) -> list[_Compiled]:
 
 def posterior_of(run: Run, backend: Backend) -> Posterior:
     """A user's piece that is missing here, or whose parameters have changed, is refused."""
-    if {each.name: each for each in run.model.blocks(run.rows)} != {b.name: b for b in run.blocks}:
+    if {each.name: each for each in run.model.blocks(run.given_rows)} != {
+        b.name: b for b in run.blocks
+    }:
         raise UnknownPiece(f"the pieces' parameters are no longer those of {run.address}")
-    return Posterior.of(run.model, run.rows, backend, [each.name for each in run.blocks])
+    return Posterior.of(run.model, run.given_rows, backend, [each.name for each in run.blocks])
 
 
 def _compile(run: Run) -> _Compiled:

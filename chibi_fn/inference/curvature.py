@@ -1,14 +1,15 @@
 """The posterior's curvature in the chart's coordinates, measured at a few points."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from chibi_fn.backend import Array, HostArray, accelerate, namespace, vjp, with_gradient
-from chibi_fn.inference.chart import Chart, unfold
-from chibi_fn.inference.pixels import prior_coordinates
+from chibi_fn.inference.chart import Chart, charted_density, unfold
+from chibi_fn.inference.pixels import held_coordinates
 from chibi_fn.model.posterior import Posterior
 
 _NUDGE = 0.02
@@ -30,31 +31,36 @@ class Anchors(NamedTuple):
 def scalar_scales(
     posterior: Posterior, anchors: Anchors, chart: Chart, *, hold_prior: bool
 ) -> HostArray:
-    """Each scalar's deviation under the prior, given all else: from differences of the gradient.
+    """Each scalar's deviation given all else, from differences of the gradient.
 
-    With `hold_prior`, those of the fields' prior are zero.
+    The data's part is left to the probes, but for the widths of the noise and the gains, which no
+    residual shows. With `hold_prior`, the scalars that a start holds get zero.
     """
     point, frame = anchors.rows(-1 - np.arange(min(4, len(anchors.points))))
-    parts = posterior.split(point)
+    parts, model = posterior.split(point), posterior.model
 
-    @with_gradient
-    def prior(scalars: Array, fields: Array) -> Array:
-        moved = parts._replace(fields=fields, scalars=scalars).join()
+    def prior(moved: Array) -> Array:
         position, log_jacobian = unfold(posterior, moved, chart, frame)
         return posterior.log_prior(position, of_white=True) + log_jacobian
 
-    def gradient(change: HostArray) -> HostArray:
-        return np.asarray(
-            prior(parts.scalars + change.astype(point.dtype), parts.fields)[1].mean(0)
-        )
+    def falls(density: Callable[[Array], Array], changes: list[HostArray]) -> HostArray:
+        slope = with_gradient(lambda at, rest: density(rest._replace(scalars=at).join()))
 
-    of_prior = prior_coordinates(posterior)
-    coupled = of_prior | posterior.coordinates_of(posterior.model.raster.mean)
+        def gradient(change: HostArray) -> HostArray:
+            return np.asarray(slope(parts.scalars + change.astype(point.dtype), parts)[1].mean(0))
+
+        before = gradient(np.zeros(len(held))) if changes else 0.0
+        return np.asarray(sum(n * (before - gradient(_NUDGE * n)) for n in changes) / _NUDGE)
+
+    held = held_coordinates(posterior)
+    coupled, each = held | posterior.coordinates_of(model.raster.mean), np.eye(len(held))
+    of_data = posterior.coordinates_of(model.noise) | posterior.coordinates_of(model.gains)
+    wanted = coupled & ~(held & hold_prior)
     # The others meet only in the data, so one change serves them all.
-    changes = [~coupled, *np.eye(len(coupled))[coupled & ~(of_prior & hold_prior)]]
-    before = gradient(np.zeros(len(coupled)))
-    falls = sum(each * (before - gradient(_NUDGE * each)) for each in changes) / _NUDGE
-    return np.where(of_prior & hold_prior, 0.0, np.maximum(np.abs(falls), 1.0) ** -0.5)
+    stiffness = falls(prior, [~coupled, *each[wanted & ~of_data]]) + falls(
+        lambda moved: charted_density(posterior, moved, chart, frame), [*each[wanted & of_data]]
+    )
+    return np.where(held & hold_prior, 0.0, np.maximum(np.abs(stiffness), 1.0) ** -0.5)
 
 
 def data_probes(

@@ -20,9 +20,11 @@ from chibi_fn.inference.compression import compressed
 from chibi_fn.inference.curvature import Anchors, data_probes, scalar_scales
 from chibi_fn.inference.frame import Matcher, matcher_of
 from chibi_fn.inference.moves import FLOOR_STEP, change_floor
+from chibi_fn.inference.origin import fit_origin
 from chibi_fn.inference.warp import fit_warp, pivot_matrix
 from chibi_fn.model.posterior import Posterior
 from chibi_fn.model.sky.fields import Waves
+from chibi_fn.model.sky.mean_image import MoffatMean
 from chibi_fn.model.sky.spectrum import Polynomial
 from chibi_fn.sampling.metric import Diagonal, LowRank, with_curvature
 
@@ -38,6 +40,8 @@ UNSEEN_FLOOR = 5.0
 DATA_SHARE = 0.2
 """The step is set by what no fixed metric can follow, so these few directions may stay stiff. A
 lighter mass then moves faster along curved valleys, which the mean curvature overstates."""
+LIGHTNESS = 3.0
+"""So, too, the widths of the priors and the noise move faster than their curvature asks."""
 SOFTEST, SOFTEST_LIMITS = 0.025, (2.0, 5.0)
 """Over the step size squared: softer directions cost the metric more than they save."""
 LOST_SHARE = 0.06
@@ -45,6 +49,8 @@ LOST_SHARE = 0.06
 MAX_RANK = 256
 PROBE_BYTES, _ANCHOR_BYTES = 2**28, 2**25
 """These bound the memory that the probes, and work on the anchors, take."""
+_ENOUGH_ANCHORS, _HELD_SCATTER = 8, 1.5
+"""To tell where the data hold the image; and the deviation of ln I up to which they do."""
 _IMAGE_SMOOTHING = 0.2
 """In beams. It removes the pixel noise that a few anchors leave in their mean."""
 
@@ -73,7 +79,7 @@ def fit_geometry(
     chart = prior_chart(host)
     if _departure(host, positions) > CLEAR_DEPARTURE:
         depth = float(np.clip(KNEE_DEPTH / step_size, *KNEE_DEPTH_LIMITS))
-        chart = _fitted_chart(host, maps, image, positions, depth)
+        chart = _fitted_chart(host, maps, positions, depth)
     chart = host.backend.put(chart)
     parts = min(len(positions), 1 + positions.nbytes // _ANCHOR_BYTES)
     blocks = zip(np.array_split(positions, parts), np.array_split(frames, parts), strict=True)
@@ -82,6 +88,7 @@ def fit_geometry(
     del maps, points
 
     scales = scalar_scales(host, anchors, chart, hold_prior=hold_prior)
+    scales[host.parameters.is_held] *= LIGHTNESS
     ones = posterior.split(np.ones(posterior.size))
     base = backend.put(Diagonal(ones._replace(scalars=scales).join()))
     count = max(16, min(probes, PROBE_BYTES // positions[0].nbytes) // 16 * 16)
@@ -97,7 +104,7 @@ def fit_geometry(
 
 def _frames(posterior: Posterior, positions: HostArray) -> Array:
     """The roll of each anchor from the last. A source that cannot wander has none."""
-    if not posterior.model.wanders:
+    if not posterior.model.rolls:
         return pixels.no_roll(len(positions))
     images = pixels.unit_image(posterior, positions)
     return matcher_of(images[-1], pixels.beam_pixels(posterior)).best_frame(images)
@@ -112,22 +119,31 @@ def prior_chart(posterior: Posterior) -> Chart:
 
 
 def _fitted_chart(
-    posterior: Posterior, maps: HostArray, image: HostArray, positions: HostArray, depth: float
+    posterior: Posterior, maps: HostArray, positions: HostArray, depth: float
 ) -> Chart:
     knee = LINEAR_ABOVE * pixels.sensitivity(posterior)
     # Not the image of the mean position: a template's angles may differ by whole turns.
     log_mean = np.zeros(maps.shape[1:])
     log_mean[0].flat = np.log(pixels.mean_image(posterior, positions)).mean(axis=0)
-    origin = log_mean + _smoothed(posterior, maps.mean(axis=0) - log_mean, 1.0)
-    # Where nothing is seen, the mean of a spectral map is only the anchors' noise.
-    seen = _smoothed(posterior, image, 1.0) * pixels.beam_pixels(posterior) ** 2
-    origin[1:] *= seen / (seen + knee)
+    fixed, long_waves = fit_origin(posterior, maps - log_mean, positions)
+    origin = log_mean + fixed
     to_pivots = _pivots(posterior)
     usual = [_mean_unit_image(np.tensordot(row, maps[:, : len(row)], (0, 1))) for row in to_pivots]
     smooth = _smoothed(posterior, np.array(usual), _IMAGE_SMOOTHING).reshape(len(usual), -1)
     warp = fit_warp(smooth, knee, to_pivots, origin.size, depth)
-    usual_mean = np.exp(log_mean[0].ravel()) if _follows_mean(posterior, positions) else None
-    return Chart(Waves.on(image.shape), origin.ravel(), warp, usual_mean)
+    chart = Chart(Waves.on(maps.shape[-2:]), origin.ravel(), warp, None, long_waves)
+    following = chart._replace(usual_mean=np.exp(log_mean[0].ravel()))
+    if posterior.model.find(MoffatMean) and len(maps) >= _ENOUGH_ANCHORS:
+        return following._replace(held=_held_pixels(posterior, maps[:, 0]))
+    return following if _follows_mean(posterior, positions) else chart
+
+
+def _held_pixels(posterior: Posterior, log_images: HostArray) -> HostArray:
+    """`Chart.held`: the data hold those whose neighbourhood differs little between anchors."""
+    images = _smoothed(posterior, softmax(log_images.astype(float), axis=(1, 2)), 0.5)
+    scatter = np.log(images + 1e-30).std(axis=0) / _HELD_SCATTER
+    held = _smoothed(posterior, 1 / (1 + scatter**4), 0.5)
+    return np.stack([held.ravel(), images.mean(axis=0).ravel()])
 
 
 def _follows_mean(posterior: Posterior, positions: HostArray) -> bool:

@@ -4,12 +4,21 @@ Each maps a position and a uniform number u to a new position, keeping volume. 1
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from chibi_fn.backend import Array, HostArray, matmul, namespace, sum_of_products, with_gradient
-from chibi_fn.backend.control import select
+from chibi_fn.backend import (
+    Array,
+    HostArray,
+    matmul,
+    namespace,
+    sum_of_products,
+    to_host,
+    with_gradient,
+)
+from chibi_fn.backend.control import recorded, select
 from chibi_fn.inference.pixels import mean_image
 from chibi_fn.model.posterior import Parts, Posterior
 from chibi_fn.model.sky.fields import eigenvalues, sine_basis
@@ -80,7 +89,8 @@ def _absorbing(host: Posterior, cycles: HostArray) -> Array:
     unchanged = put(host.split(np.zeros((1, host.size))).gains)
     if not host.model.gains:
         return unchanged
-    coordinates = host.model.gains.coordinates(host.rows)
+    start = host.backend.asarray(host.parameters.start[None])
+    coordinates = partial(host.gain_coordinates, to_host(recorded(host.parameters.values)(start)))
 
     def likeness(change: Array, seen: Array, turned: Array) -> Array:
         before, after = coordinates(seen, 0 * change), coordinates(turned, change)

@@ -63,9 +63,12 @@ def search(posterior: Posterior, seed: int, chains: Sequence[int]) -> HostArray:
     """The best position that each of `chains` finds, for a `posterior` with no fields."""
     streams = [generator(seed, number, 0, Purpose.START) for number in chains]
     positions = np.stack([_starts(posterior, each) for each in streams])
+    ones = posterior.split(np.ones(posterior.size))
+    is_free = ones._replace(scalars=1.0 * ~posterior.parameters.is_held).join()
+    searching = posterior.backend.put(Diagonal(is_free))
     for count, added_noise in ROUNDS:
         positions, values = _climbed(
-            posterior.loosened(added_noise), positions[:, :count], _unit(posterior)
+            posterior.loosened(added_noise), positions[:, :count], searching
         )
         best_first = np.argsort(-np.nan_to_num(values, nan=-np.inf), axis=1, kind="stable")
         positions = np.take_along_axis(positions, best_first[..., None], axis=1)
@@ -79,7 +82,7 @@ def _starts(posterior: Posterior, random: np.random.Generator) -> HostArray:
     is_spread = posterior.coordinates_of(model.raster.mean if model.has_image else model.sky)
     parts = posterior.split(np.zeros((ROUNDS[0][0], posterior.size)))
     drawn = _START_SPREAD * is_spread * random.standard_normal(parts.scalars.shape)
-    return np.asarray(parts._replace(scalars=drawn).join())
+    return np.asarray(parts._replace(scalars=drawn + posterior.parameters.start).join())
 
 
 def _climbed(
@@ -100,7 +103,8 @@ def about_best_mean(
 ) -> HostArray:
     """`positions` with the same random fields, about the mean image that fits best by itself."""
     model, raster = posterior.model, posterior.model.raster
-    if not (own := posterior.coordinates_of(raster.mean)).any():
+    own = posterior.coordinates_of(raster.mean)
+    if not (own & ~posterior.parameters.is_held).any():
         return positions
     bare = model.with_piece(raster, replace(raster, field_prior=None))
     left = {entry for each in bare.declared(posterior.rows) for entry in each.block().entries}

@@ -40,9 +40,7 @@ def mean_image(posterior: Posterior, position: Array) -> Array:
     return posterior.model.raster.mean_image(posterior.values(posterior.split(position)))
 
 
-def prior_coordinates(posterior: Posterior) -> HostArray:
-    """Which scalars shape the fields' prior, apart from those of the mean image."""
+def held_coordinates(posterior: Posterior) -> HostArray:
+    """Which scalars are held while a start is sought: the widths of priors and of the noise."""
     own = posterior.model.raster.field_prior
-    return posterior.coordinates_of(own) | posterior.parameters.coordinates_of(
-        ["sigma", "rho", "floor"]
-    )
+    return posterior.coordinates_of(own) | posterior.parameters.is_held

@@ -4,7 +4,6 @@ The prior is centred on that draw while optimising. A plain optimum is far too s
 this one has the roughness of a posterior draw, and differs from chain to chain.
 """
 
-import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -28,41 +27,62 @@ ADDED_NOISE = (1.0, 0.3, 0.1, 0.03, 0.01, 0.0)
 SPECTRAL_ROUGHNESS = (0.0, 0.0, 0.0, 0.5, 1.0, 1.0)
 """Of the spectral maps' draws. While they are flat, the bands cannot grow in different places."""
 EVALUATIONS = 200
-SIGMA, FLOOR = 1.0, 0.05
-"""Held until warm-up. Left free, σ would run to zero or without bound."""
+RIVALS = (8, 8, 4, 3, 2, 2, 1)
+"""The starts that each chain has before each stage, and after the last, where ghosts can form."""
 
 
 def optimise_stage(
     posterior: Posterior, positions: HostArray | None, stage: int, seed: int, chains: Sequence[int]
 ) -> HostArray:
-    """The positions of `chains` after `stage`, from their positions after the one before."""
-    if not posterior.model.has_fields:
+    """The positions of `chains` after `stage`, from their positions after the one before.
+
+    Until the last stage a chain may have several, the best first. They climb the same density.
+    """
+    model = posterior.model
+    if not model.has_fields:
         return search(posterior, seed, chains) if positions is None else positions
-    host, backend, frames = posterior.on_host, posterior.backend, pixels.no_roll(len(chains))
-    roughness = SPECTRAL_ROUGHNESS[stage]
-    draws = _prior_draws(host, [generator(seed, n, 0, Purpose.START) for n in chains], roughness)
-    draws = host.backend.asarray(guided(host, draws))
+    before, after = RIVALS[stage : stage + 2] if model.wanders and not model.rolls else (1, 1)
+    host, backend, roughness = posterior.on_host, posterior.backend, SPECTRAL_ROUGHNESS[stage]
+    streams = [generator(seed, n, 0, Purpose.START) for n in chains]
+
+    def drawn(size: float = 1.0) -> HostArray:
+        return np.asarray(
+            host.backend.asarray(guided(host, _prior_draws(host, streams, size, roughness)))
+        )
+
+    draws = drawn()
     if positions is None:
-        now = about_best_mean(posterior, draws, seed, chains)
+        others = [drawn() for _ in range(1, before)]
+        now = np.stack(
+            [about_best_mean(posterior, each, seed, chains) for each in (draws, *others)], 1
+        )
+        now = now.reshape(-1, host.size)
     else:
         now = host.backend.asarray(positions)
-        if not SPECTRAL_ROUGHNESS[stage - 1] and not posterior.model.is_calibrated:
+        if not SPECTRAL_ROUGHNESS[stage - 1] and not model.is_calibrated:
             now = _registered(host, now)
         now = _recentred(host, now)
-    tilt = -with_gradient(host.log_prior)(host.split(draws))[1].fields
+    tilt = -with_gradient(host.log_prior)(host.split(draws))[1].fields.repeat(before, axis=0)
+    if after > 2:
+        # A draw's swells could favour a ghost, so the rivals are first judged by the prior itself.
+        tilt = -with_gradient(host.log_prior)(host.split(drawn(0.0)))[1].fields.repeat(
+            before, axis=0
+        )
 
-    loosened = posterior.loosened(ADDED_NOISE[stage])
+    loosened, frames = posterior.loosened(ADDED_NOISE[stage]), pixels.no_roll(len(now))
     random = generator(seed, chains[0], 1 + stage, Purpose.START)
     chart, metric, _ = fit_geometry(loosened, now, random, probes=96, hold_prior=True)
     host_chart = to_host(chart)
-    points, _ = lbfgs(
+    points, values = lbfgs(
         with_gradient(partial(_tilted_density, loosened)),
         backend.asarray(to_point(host, now, host_chart, frames)),
         metric,
         evaluations=EVALUATIONS,
         args=(chart, *backend.put((frames, tilt))),
     )
-    return np.asarray(to_position(host, to_host(points), host_chart, frames), backend.precision)
+    found = np.asarray(to_position(host, to_host(points), host_chart, frames), backend.precision)
+    best = np.argsort(-to_host(values).reshape(-1, before), axis=1, kind="stable")[:, :after]
+    return np.asarray(found[(best + before * np.arange(len(chains))[:, None]).ravel()])
 
 
 def _tilted_density(
@@ -73,13 +93,15 @@ def _tilted_density(
     return posterior.log_likelihood(parts) + posterior.log_prior(parts, of_white=True) + tilted
 
 
-def _prior_draws(host: Posterior, streams: list[np.random.Generator], roughness: float) -> Array:
+def _prior_draws(
+    host: Posterior, streams: list[np.random.Generator], size: float, roughness: float
+) -> Array:
     """Random fields, with every scalar at a plain value and the gains at their estimate."""
     white = host.split(np.stack([each.standard_normal(host.size) for each in streams]))
     white.fields[:, 1:] *= roughness
-    point = Parts(white.fields, 0 * white.scalars, 0 * white.gains).join()
-    for entry, h in ("sigma[0]", math.log(SIGMA)), ("floor", math.log(FLOOR / (1 - FLOOR))):
-        point = host.moved(point, entry, h - host.parameters.priors[entry].centre).join()
+    point = Parts(
+        size * white.fields, 0 * white.scalars + host.parameters.start, 0 * white.gains
+    ).join()
     point, chart = host.backend.put((point, prior_chart(host)))
     return to_position(host, point, chart, pixels.no_roll(len(streams)))
 

@@ -60,7 +60,7 @@ class Transition:
         like, model = backend.asarray([0.0]), posterior.model
         charted = with_gradient(partial(charted_density, posterior))
         self._nuts = Nuts(charted if model.has_fields else posterior, like)
-        axes = (False, True) if model.wanders else ()
+        axes = (False, True) if model.rolls else ()
         shifts = [Shift.on(posterior, transposed=each) for each in axes]
         self._proposals = [(partial(translate, posterior, each), TRIES) for each in shifts]
         self._proposals.append((partial(change_floor, posterior), 1))
@@ -133,7 +133,7 @@ def _depart(posterior: Posterior, position: Array, chart: Chart, framing: _Frami
     xp = namespace(position)
     index = xp.zeros_like(position[:, 0], dtype=xp.int64)
     log_weights = _log_weights(posterior, position, framing)
-    if posterior.model.wanders:
+    if posterior.model.rolls:
         cumulative = xp.cumulative_sum(xp.exp(log_weights), axis=-1)
         below = cumulative < framing.uniform[0, :, None] * cumulative[:, -1:]
         index = xp.count_nonzero(below, axis=-1)
@@ -154,7 +154,7 @@ def _arrive(
 
 def _log_weights(posterior: Posterior, position: Array, framing: _Framing) -> Array:
     """A source that cannot wander has only one frame."""
-    if not posterior.model.wanders:
+    if not posterior.model.rolls:
         return namespace(position).zeros_like(position[:, :1])
     return framing.matcher.log_weights(unit_image(posterior, position), framing.spread)
 

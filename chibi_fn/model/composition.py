@@ -15,16 +15,19 @@ from chibi_fn.model.instrument import Instrument
 from chibi_fn.model.instrument.gains import StationGains
 from chibi_fn.model.likelihood import GaussianNoise, Likelihood
 from chibi_fn.model.likelihood.closures import Closures
+from chibi_fn.model.likelihood.fitted_noise import FittedNoise
 from chibi_fn.model.likelihood.measured_flux import MeasuredFlux
 from chibi_fn.model.likelihood.pin import Pin
+from chibi_fn.model.likelihood.tether import Tether
 from chibi_fn.model.parameters import Block, Scalar
 from chibi_fn.model.piece import Absent, Call, Piece, Values
 from chibi_fn.model.registry import REGISTERED, Factory, require_plain_name
 from chibi_fn.model.sky import Sky, SkySum
+from chibi_fn.model.sky.fields import Matern
 from chibi_fn.model.sky.raster import Raster
 from chibi_fn.model.sky.spectrum import SpectralMap
 
-_RESERVED = "chain", "draw", "x", "y", "term", "map", "band", "gain", "fields"
+_RESERVED = "chain", "draw", "x", "y", "term", "map", "band", "gain", "station", "fields"
 
 
 class Model(Piece):
@@ -114,6 +117,10 @@ class Model(Piece):
     def closures(self) -> Closures | None:
         return self.find(Closures)
 
+    @cached_property
+    def noise(self) -> FittedNoise | None:
+        return self.find(FittedNoise)
+
     @property
     def is_calibrated(self) -> bool:
         """Whether the stations' gains are taken to be one, so that the data place the source."""
@@ -138,6 +145,11 @@ class Model(Piece):
     def wanders(self) -> bool:
         """Whether the source's position differs from draw to draw."""
         return self.has_fields and not self.is_calibrated and not self.find(Pin)
+
+    @property
+    def rolls(self) -> bool:
+        """Whether the sampler may move it by whole pixels, which would tear a smooth field."""
+        return self.wanders and not (self.find(Matern) or self.find(Tether))
 
     @property
     def grid(self) -> Grid:

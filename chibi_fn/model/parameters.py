@@ -1,7 +1,8 @@
 """The one table of a model's parameters, which the sampler, the store and the summary all read."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,11 @@ class Scalar(NamedTuple):
     """Of an angle that goes round freely, in its unit."""
     is_share: bool = False
     """Whether its piece derives its value from this and others, so that no prior can replace it."""
+    start: Any = ()
+    """If given, a value for each entry, at which it is held until the warm-up.
+
+    That suits the width of a prior or of the noise, which an optimiser would drive to an extreme.
+    """
 
     @property
     def priors(self) -> Sequence[Prior]:
@@ -86,6 +92,21 @@ class Parameters:
     def coordinates_of(self, names: Collection[str]) -> HostArray:
         """Which coordinates belong to the scalars or entries of those names."""
         return np.array([e in names or e.partition("[")[0] in names for e in self.free], bool)
+
+    @cached_property
+    def start(self) -> HostArray:
+        """The coordinates from which an optimiser sets out."""
+        t = np.zeros(self.size)
+        for each in self.scalars:
+            for entry, value in zip(each.block().entries, each.start, strict=False):
+                if (prior := self.priors[entry]).scale:
+                    t[self._place[entry]] = (prior.link.inverse(value) - prior.centre) / prior.scale
+        return t
+
+    @cached_property
+    def is_held(self) -> HostArray:
+        """Which of them it leaves as they are."""
+        return self.coordinates_of([each.name for each in self.scalars if len(each.start)])
 
     def step_of(self, entry: str) -> HostArray:
         """The change of coordinates that adds one to the entry's h."""

@@ -16,7 +16,7 @@ from chibi_fn.backend.sparse import Sparse
 from chibi_fn.data.observation import Observation
 from chibi_fn.data.visibilities import Visibilities
 from chibi_fn.model.composition import Model
-from chibi_fn.model.instrument.gains import FittedGains
+from chibi_fn.model.instrument.gains import FittedGains, GainCoordinates
 from chibi_fn.model.likelihood import Prediction, misfit
 from chibi_fn.model.parameters import Parameters
 from chibi_fn.model.piece import Piece, Values
@@ -56,6 +56,7 @@ class Posterior:
         """`order` names scalars in the order in which a run's checkpoints have them."""
         place = {name: at for at, name in enumerate(order)}
         scalars = sorted(model.declared(rows), key=lambda each: place.get(each.name, len(place)))
+        rows = model.noise.first_guess(rows) if model.noise else rows
         return cls(model, rows, Parameters(scalars, model.priors), backend)
 
     def __call__(self, position: Array) -> tuple[Array, Array]:
@@ -76,8 +77,13 @@ class Posterior:
 
     @cached_property
     def size(self) -> int:
-        gains = self.model.gains.coordinates(self.rows).size if self.model.gains else 0
+        gains = self.gain_coordinates.size if self.model.gains else 0
         return math.prod(self.field_shape) + self.parameters.size + gains
+
+    @property
+    def gain_coordinates(self) -> GainCoordinates:
+        assert self.model.gains is not None
+        return self.model.gains.coordinates(self.rows, self.model.noise)
 
     @cached_property
     def residual_count(self) -> int:
@@ -149,10 +155,14 @@ class Posterior:
         values = {name: each for name, each in self.values(parts).items() if name not in hidden}
         seen = model.predict(values, rows, gains=False)
         if not model.gains:
-            return values, Prediction(model.sky, seen, misfit(rows, seen)), None
-        gains = model.gains.coordinates(rows)(seen, parts.gains)
+            power = (
+                namespace(seen).real(seen) ** 2 + namespace(seen).imag(seen) ** 2
+            ) / rows.sigma**2
+            return values, Prediction(model.sky, seen, misfit(rows, seen), power), None
+        gains = self.gain_coordinates(values, seen, parts.gains)
         values |= gains.values
-        return values, Prediction(model.sky, model.gains(values, rows, seen), gains.residual), gains
+        measured = model.gains(values, rows, seen)
+        return values, Prediction(model.sky, measured, gains.residual, gains.power), gains
 
     def _log_density(self, position: Array) -> Array:
         parts = self.split(position)
@@ -161,18 +171,20 @@ class Posterior:
     def _draw(self, position: Array) -> dict[str, Array]:
         parts, found = self.split(position), {}
         values, predicted, _ = self._compared(parts)
+        values = {**self.values(parts), **values}
         for block in self.model.blocks(self.rows):
-            value = {**self.values(parts), **values}[block.name]
+            value = values[block.name]
             value = value % block.period if block.period else value
             found[f"posterior/{block.name}"] = value if block.dimensions else value[..., 0]
         return found | {"sample_stats/reduced_chi2": self._reduced_chi2(values, predicted)}
 
     def _reduced_chi2(self, values: Values, predicted: Prediction) -> Array:
         """Of each band."""
-        rows, judge = self.rows, self.model.closures
+        rows, closures = self.rows, self.model.closures
+        judge = closures or self.model.noise
         residual = judge.residual(values, rows, predicted) if judge else predicted.residual
         band = np.tile(rows.band, 2)
-        degrees = np.bincount(band, judge.layout(rows).is_closure.ravel() if judge else None)
+        degrees = np.bincount(band, closures.layout(rows).is_closure.ravel() if closures else None)
         mean = scipy.sparse.csr_array((1 / degrees[band], (band, np.arange(len(band)))))
         return Sparse(mean)(residual * residual)
 

@@ -35,6 +35,12 @@ class Link(Piece):
     def at(self, h: float) -> float:
         return float(Context().run(self, np.float64(h)))
 
+    def inverse(self, value: float) -> float:
+        share = (value - self.lower) / self.span
+        if self.function == "identity":
+            return float(share)
+        return math.log(share if self.function == "exp" else share / (1 - share))
+
     def log_slope(self, h: Array) -> Array:
         """ln f′"""
         if self.function == "sigmoid":

@@ -10,11 +10,11 @@ import numpy as np
 from astropy.coordinates import Angle
 from astropy.units import UnitsError
 
+from chibi_fn.data.dates import mjd_of
 from chibi_fn.data.observation import Observation
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.sky_image import SkyImage
 from chibi_fn.io import units
-from chibi_fn.io.dates import mjd_of
 from chibi_fn.io.tables.stations import read_station_table
 from chibi_fn.io.units import Quantity
 from chibi_fn.simulate import ARRAY_NAMES, Schedule, StationArray, builtin_array, coverage

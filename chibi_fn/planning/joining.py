@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from astropy.coordinates import Angle
 
+from chibi_fn.data.dates import date_of
 from chibi_fn.data.joining.centres import Move, Outcome, Phases, moved, plan_moves
 from chibi_fn.data.joining.dishes import Dish, with_common_names
 from chibi_fn.data.joining.epochs import Span, excessive_span, nights
@@ -13,7 +14,6 @@ from chibi_fn.data.joining.repeats import repeats
 from chibi_fn.data.observation import Observation
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.text import angle_text, frequency_text
-from chibi_fn.io.dates import date_of
 from chibi_fn.io.run.decision import Decision
 from chibi_fn.io.uvfits.held_hands import hold_opposite_hands
 from chibi_fn.io.uvfits.opening import FilePath

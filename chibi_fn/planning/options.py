@@ -15,6 +15,7 @@ Quantity: TypeAlias = Any
 
 MAX_DRAWS = 1_000_000
 ALL_STATIONS = "*"
+FLUX_ERROR = 0.05
 
 
 class Option(NamedTuple):
@@ -92,8 +93,9 @@ class ImagingOptions:
         float, Option("Deviation of each spectral map's constant.", limits=(0, 10))
     ] = 1.0
     alpha_scale_prior: Annotated[
-        float, Option("Fit each spectral map's σ, with this half-normal scale.", limits=(0, 10))
-    ] = 0.0
+        float | None,
+        Option("A half-normal prior on each spectral map's σ. 0 fixes it.", limits=(0, 10)),
+    ] = None
 
     law: Annotated[
         str | None,
@@ -132,7 +134,7 @@ class ImagingOptions:
     gains: Annotated[bool, Option("Fit station gains.")] = True
     gain_prior: Annotated[
         Mapping[str, float],
-        Option("Deviation of ln(gain amplitude), as LM=1. Usually 0.2.", "[STATION=]WIDTH"),
+        Option("Fix the deviation of ln(gain amplitude), as LM=1.", "[STATION=]WIDTH"),
     ] = field(default_factory=dict)
     gain_interval: Annotated[Quantity | None, Option("How long a gain holds.", "TIME")] = None
     gain_timescale: Annotated[
@@ -149,7 +151,9 @@ class ImagingOptions:
         Quantity | None,
         Option("A band's drift in an hour, if not 10deg.", "ANGLE", needs="phase_transfer"),
     ] = None
-    flux_error: Annotated[float, Option("Error of each band's flux scale.", limits=(0, 1))] = 0.05
+    flux_error: Annotated[
+        float | None, Option("Error of each band's flux scale, if not 0.05.", limits=(0, 1))
+    ] = None
     centring: Annotated[
         str | None,
         Option(
@@ -195,6 +199,16 @@ class ImagingOptions:
         for name in "law", "template":
             if not isinstance(getattr(self, name), str | None):
                 raise ChibiError(f"{name} is a name. Give your own one with register_{name}")
+
+    @property
+    def is_paper(self) -> bool:
+        return self.preset == "paper"
+
+    @property
+    def flux_scale_error(self) -> float:
+        return (
+            (0.0 if self.is_paper else FLUX_ERROR) if self.flux_error is None else self.flux_error
+        )
 
     @property
     def frees_flux(self) -> bool:

@@ -33,6 +33,7 @@ from chibi_fn.planning.recipe.centring import with_centring
 from chibi_fn.planning.recipe.data import prepare_data
 from chibi_fn.planning.recipe.grid import choose_grid, require_flat
 from chibi_fn.planning.recipe.instrument import choose_instrument, gain_quantities
+from chibi_fn.planning.recipe.noise import with_doubts
 from chibi_fn.planning.recipe.outer_flux import flux_terms, outer_flux, whole_sky
 from chibi_fn.planning.recipe.priors import with_priors
 from chibi_fn.planning.recipe.raster import choose_raster
@@ -74,17 +75,19 @@ def make_plan(inputs: preparation.Inputs, options: ImagingOptions) -> Plan:
     outer = outer_flux(joined.bands, options, decisions)
     raw = preparation.select_rows(joined.bands, outer, options, decisions)
     options = with_detection(raw, options, decisions)
-    bands, survey = prepare_data(raw, outer.fwhm, options, decisions)
+    bands, likelihood, survey = prepare_data(raw, outer.fwhm, options, decisions)
     bands, held = hold_out(bands, options.hold_out)
     fitted, predicted = (preparation.gain_segments(each, options) for each in (bands, held))
     rows = Visibilities.of(bands, fitted)
 
     grid = choose_grid(survey, options, decisions)
     raster = choose_raster(bands, grid, survey, outer, options, decisions)
-    instrument, likelihood = choose_instrument(rows, survey, options, decisions)
+    instrument = choose_instrument(rows, survey, options, decisions)
     sky = whole_sky(raster, outer, bands, decisions)
     terms = flux_terms(raster, outer, bands, options)
-    model = with_priors(Model(sky, instrument, [likelihood, *terms]), rows, options)
+    model = with_priors(
+        Model(sky, instrument, [with_doubts(likelihood, bands, survey), *terms]), rows, options
+    )
     model = with_centring(model, survey, options, decisions)
 
     description = _described(model, rows, joined._replace(bands=bands), options, decisions)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from chibi_fn.data.dates import span_text, time_text
 from chibi_fn.data.observation import Observation
 from chibi_fn.data.wild import wild_samples
 from chibi_fn.images.text import frequency_text
-from chibi_fn.io.dates import time_text
 from chibi_fn.io.run.decision import Decision
 
 _MOST_NAMED, _MOST_STATIONS = 6, 3
@@ -67,10 +67,7 @@ def _samples_text(lost: Sequence[Observation]) -> str:
         where = f"{name} at {time_text(time)} UTC" if name else "a row"
         phrase = f"{where} ({amplitude:.3g} Jy at {frequency_text(frequency)})"
         if others := [each[1] for each in sorted(found[name])[:-1]]:
-            first, last = time_text(min(others)), time_text(max(others))
-            last = last.removeprefix(first[: len("2017-04-11 ")])
-            span = f" at {first}" if first.endswith(last) else f" from {first} to {last}"
-            phrase += f" and {len(others):,} more{span * bool(name)}"
+            phrase += f" and {len(others):,} more" + f" {span_text(others)}" * bool(name)
         phrases.append(phrase)
     if (unnamed := len(found) - len(phrases)) > 0:
         phrases.append(f"and some on {unnamed:,} more baseline{'s' * (unnamed > 1)}")

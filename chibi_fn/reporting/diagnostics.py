@@ -14,10 +14,10 @@ from chibi_fn.analysis.fit.gains import DrawFit, draw_fit
 from chibi_fn.analysis.maps.ring import required_ring
 from chibi_fn.analysis.residuals import reduced_chi2
 from chibi_fn.backend import HostArray
+from chibi_fn.data.dates import date_of
 from chibi_fn.data.selection import require_stations
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.text import frequency_text
-from chibi_fn.io.dates import date_of
 from chibi_fn.io.units import Quantity
 from chibi_fn.planning.options import whole_number
 from chibi_fn.reporting.figures import UNCONSTRAINED, canvas, of_a_source

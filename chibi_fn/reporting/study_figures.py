@@ -8,9 +8,9 @@ import numpy as np
 from chibi_fn.analysis.cores.position import law
 from chibi_fn.analysis.cores.shift import CoreShift
 from chibi_fn.analysis.maps.restoring import with_margin
+from chibi_fn.data.dates import date_of
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.text import frequency_text
-from chibi_fn.io.dates import date_of
 from chibi_fn.reporting.figures import canvas, of_a_source, plot_image
 from chibi_fn.reporting.plots import charts, sky
 from chibi_fn.reporting.plots.charts import Series

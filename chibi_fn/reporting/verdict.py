@@ -20,7 +20,10 @@ def summary_lines(summary: "Summary") -> Iterator[str]:
         for name, count in flagged.items():
             yield f"  {name:<{width}}{count} of {summary.chains * summary.draws} draws"
         for name, levels in summary.parameters.items():
-            yield f"  {name:<{width}}{', '.join(_intervals(name, levels, summary.fixed))}"
+            texts = _intervals(name, levels, summary.fixed)
+            if name in ("gain_width", "gain_offset_width"):
+                texts = map("{} {:.2g}".format, summary.stations, levels["median"])
+            yield f"  {name:<{width}}{', '.join(texts)}"
     yield from verdict_lines(summary)
 
 

@@ -60,7 +60,9 @@ class Experiment:
             chibi.resume(path, draws=self.sampling.get("draws"), **self.execution)
         else:
             options = (QUICK if self.quick else {}) | options | self.sampling
-            chibi.image(inputs, path, backend=self.backend, **options, **self.execution)
+            chibi.image(
+                inputs, path, preset="paper", backend=self.backend, **options, **self.execution
+            )
         results = chibi.open_results(path)
         self.runs[label] = _facts(results)
         return results

@@ -15,6 +15,8 @@ FAINTEST = 0.002
 def compare(experiment, pattern, options, **of_joint):
     """The `Views` of both ways, through the lowest band's beam, with masks of core and jet."""
     files = sorted(experiment.files(pattern), key=lambda path: read_uvfits(path)[0].band_frequency)
+    # Real bands differ in their flux scales, which the paper's model leaves out.
+    options = {"flux_error": 0.05} | options
     joint = experiment.image("joint", files, **options, **of_joint)
     beam = 1 / joint.run.observed[0][0].baseline_length.max()
     views = {"Joint": joint_views(joint, beam)}

@@ -22,7 +22,7 @@ from scenes.heavy_tails import LogisticField, StudentNoise
 from scenes.problems import random_positions
 from scenes.runs import OPTIONS, bands
 from tests.backend.emulation import emulated, needs_compiler
-from tests.own_pieces import Double, Efficiency, ExponentialDisk, Matern, Screen
+from tests.own_pieces import Double, Efficiency, ExponentialDisk, PowerLawField, Screen
 
 BUILT_IN = {"phase_transfer": True, "gain_timescale": "2h", "template": "slashed-ring+plummer"}
 BUILT_IN |= {"law": "cut-off:500GHz", "centring": "pin", "large_scale": "150uas", "noise": 0.1}
@@ -30,7 +30,7 @@ BUILT_IN |= {"law": "cut-off:500GHz", "centring": "pin", "large_scale": "150uas"
 
 def with_gains():
     model = make_plan(bands(), ImagingOptions(**OPTIONS | BUILT_IN)).description.model
-    raster = replace(model.raster, field_prior=Matern())
+    raster = replace(model.raster, field_prior=PowerLawField())
     return model.with_piece(model.raster, raster)
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from chibi_fn import ImagingOptions, Observation, average
+from chibi_fn.data.dates import time_text
 from chibi_fn.data.wild import wild_samples
-from chibi_fn.io.dates import time_text
 from chibi_fn.planning.plan import make_plan
 from chibi_fn.planning.preparation import read_bands
 from tests.planning.jets import CORE, JET, noise, observed, rows_of, times

@@ -6,6 +6,7 @@ import pytest
 from astropy import units
 
 import chibi_fn
+from chibi_fn import FluxScale, GaussianMean, GaussianNoise, Gmrf, Model, StationGains
 from chibi_fn.backend import Backend
 from chibi_fn.demo import demo
 from chibi_fn.images.grid import MAS, UAS
@@ -109,4 +110,13 @@ def test_defaults_follow_the_paper_and_the_data():
     assert (model.gains.prior, model.gains.station_priors) == (0.1, {"MK": 1.0})
     fixed = model_of(fov="20mas", flux="600mJy", gains=False)
     assert (fixed.raster.flux, fixed.raster.flux_prior) == (pytest.approx(0.6), 0)
-    assert fixed.raster.mean.fwhm == pytest.approx(10 * MAS)
+
+
+def test_the_papers_preset_has_none_of_our_additions():
+    model = model_of(fov="20mas", preset="paper")
+    fixed = GaussianMean(model.raster.mean.fwhm)
+    sky = replace(model.raster, mean=fixed, field_prior=Gmrf(), offset_prior=1.0, scale_prior=None)
+    assert model == Model(sky, [FluxScale(0.0), StationGains(0.2)], GaussianNoise())
+    calibrated = model_of(fov="20mas", preset="paper", gains=False, flux_error=0.1)
+    assert calibrated.raster.mean.fwhm == pytest.approx(10 * MAS)
+    assert calibrated.instrument == (FluxScale(0.1),)

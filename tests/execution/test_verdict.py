@@ -23,7 +23,7 @@ KNOTS = (0.0, 0.0, 0.6, 1.0), (-1.3, -0.4, 0.8, 0.3)
 OPTIONS = {
     **{"fov": "7mas", "pixels": 20, "flux": 1.3, "flux_prior": 0.2, "mean_fwhm": "2mas"},
     **{"noise": 0, "noise_scale": 1, "average": "scan", "centring": "core"},
-    **{"gain_prior": {"*": 0.1}, "chains": 1, "warmup": 20, "draws": 5},
+    **{"gain_prior": {"*": 0.1}, "chains": 1, "warmup": 20, "draws": 5, "alpha_scale_prior": 0},
 }
 
 

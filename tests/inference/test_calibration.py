@@ -17,12 +17,12 @@ def test_a_stopped_study_goes_on_and_a_broken_likelihood_stands_out(tmp_path):
     lines = calibration.completed(path, 2, **SHORT)
     assert lines[0] == first
     assert [json.loads(line) for line in path.read_text().splitlines()] == lines
-    with pytest.raises(SystemExit, match="other likelihood"):
-        calibration.completed(path, 3, broken=True)
+    with pytest.raises(SystemExit, match="another model"):
+        calibration.completed(path, 3, model="broken")
     calibration.draw_ranks(tmp_path / "ranks.png", calibration.ranks_of(lines))
     # Draws that take the noise for signal all fit better than the truth does.
     right = calibration.ranks_of(lines)["χ²"]
-    assert calibration.simulate(0, broken=True, **SHORT)["ranks"]["χ²"] > 8 / 9 > right.min()
+    assert calibration.simulate(0, model="broken", **SHORT)["ranks"]["χ²"] > 8 / 9 > right.min()
 
 
 def test_the_verdict_tells_narrow_and_biased_posteriors_from_right_ones():

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from chibi_fn import FittedNoise, GainWidths, Grid, Matern, MoffatMean, StationGains, Tether
 from chibi_fn.backend import to_host, with_gradient
 from chibi_fn.inference import compression, geometry
 from chibi_fn.inference.chart import charted_density, to_point, to_position
@@ -15,8 +16,10 @@ from chibi_fn.inference.frame import matcher_of
 from chibi_fn.inference.geometry import fit_geometry
 from chibi_fn.inference.hyper_moves import hyper_proposals
 from chibi_fn.inference.moves import Shift, Translation, change_floor, translate
+from chibi_fn.inference.origin import fit_origin
 from chibi_fn.inference.pixels import maps, mean_image
 from chibi_fn.inference.warp import pivot_matrix
+from chibi_fn.model.sky.fields import Waves
 from chibi_fn.model.sky.raster import less_mean
 from chibi_fn.model.sky.spectrum import Polynomial
 from chibi_fn.sampling.metric import Diagonal, with_curvature
@@ -58,6 +61,44 @@ def test_the_chart_has_the_right_inverse_jacobian_and_gradient(
     posterior = small_problem(**model)
     chart = geometry_for(posterior, seed).chart
     assert (chart.usual_mean is None) == (kind == "bright floor")
+    assert_chart_is_right(posterior, chart, frame, seed)
+
+
+def test_so_has_that_of_the_default_model(monkeypatch):
+    monkeypatch.setattr(geometry, "CLEAR_DEPARTURE", 0)
+    posterior = small_problem(
+        mean=MoffatMean(3.0),
+        field_prior=Matern(),
+        gains=StationGains(fitted=GainWidths()),
+        likelihood=[FittedNoise(), Tether(0.2, 0.1)],
+    )
+    anchors = random_positions(posterior, 0, chains=8) + 3 * random_positions(posterior, 1)
+    chart = fit_geometry(posterior, anchors, np.random.default_rng(0), probes=16).chart
+    assert np.ptp(chart.held[0]) > 0
+    assert np.ptp(chart.long_waves.factor) > 0.5
+    assert_chart_is_right(posterior, chart, np.zeros((1, 2), int), 1)
+
+
+def test_the_origin_keeps_what_the_anchors_share_and_drops_their_noise():
+    grid = Grid.square(32, 32.0)
+    posterior, waves = small_problem(grid=grid, field_prior=Matern()), Waves.on(grid.shape)
+    positions = np.zeros((32, posterior.size))
+    values = posterior.parameters.values(posterior.split(positions).scalars)
+    deviations = Matern().deviations(values, waves.squared)
+    fields = waves.transform(deviations * np.random.default_rng(0).normal(size=deviations.shape))
+    knot = 8 * np.exp(-((grid.x - 5) ** 2 + grid.y[:, None] ** 2) / 4)
+    fields[:, 0] += knot - fields[:, 0, 16:17, 20:21] * knot / 8
+    origin, long_waves = fit_origin(posterior, fields, positions)
+    noisy, denoised = (
+        np.sum((waves.transform(each - [knot, 0 * knot]) / deviations[0]) ** 2, axis=(1, 2))
+        for each in (fields.mean(axis=0), origin)
+    )
+    assert (denoised < [0.5, 0.05] * noisy).all()
+    assert origin[0].max() == pytest.approx(knot.max(), rel=0.25)
+    assert np.ptp(long_waves.factor[0]) > 1, "the knot makes some waves count as long"
+
+
+def assert_chart_is_right(posterior, chart, frame, seed):
     position = 2 * random_positions(posterior, seed + 1)
     point = to_point(posterior, position, chart, frame)
     np.testing.assert_allclose(to_position(posterior, point, chart, frame), position, atol=1e-9)

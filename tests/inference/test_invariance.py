@@ -126,7 +126,7 @@ def whole_chart(monkeypatch):
 
 
 def test_transitions_keep_draws_from_the_prior_as_they_are():
-    changes, likeness = scores(chains=1000, transitions=6)
+    changes, likeness = scores(chains=1000, transitions=8)
     assert not {name: each for name, each in changes.items() if not abs(each) < LIMIT}
     assert max(likeness[name] for name in ("χ²", "σ", "white power of α")) < 0.6, (
         "chains that stand still would pass"

@@ -3,6 +3,8 @@
 import json
 import pickle
 import re
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +14,7 @@ import pytest
 import xarray
 import zarr
 
+import chibi_fn
 from chibi_fn import (
     ChibiError,
     FluxScale,
@@ -31,6 +34,7 @@ from chibi_fn.io.run import records
 from chibi_fn.io.run.description import VERSION
 from chibi_fn.io.run.records import RECORDS, DamagedRecord, ForeignRecord, decode, encode
 from chibi_fn.io.run.writer import write_draws
+from chibi_fn.model.piece import Piece
 from chibi_fn.sampling.metric import LowRank
 from scenes.runs import CHUNK, advance, new_run
 from tests.io.stored_runs import FOLDER, built_in_fields, digest, newest_gradient, unpack
@@ -52,6 +56,9 @@ def assert_kept(found, old):
     for name, value in old.items():
         if isinstance(value, dict):
             assert_kept(found[name], value)
+        elif isinstance(value, list):
+            assert len(found[name]) == len(value), name
+            assert_kept(found[name], dict(enumerate(value)))
         else:
             assert json.dumps(found[name]) == json.dumps(value), name
 
@@ -76,7 +83,9 @@ def test_a_stored_run_of_every_format_opens_whole(version, tmp_path):
 def default_model(table):
     """What the table of settings in format1.zip stands for."""
     mean = GaussianMean(table["mean_fwhm"])
-    sky = Raster(Grid(**table["grid"]), 200e9, 0.881, mean, flux_prior=0.15, centring="core")
+    sky = Raster(
+        Grid(**table["grid"]), 200e9, 0.881, mean, flux_prior=0.15, scale_prior=0.0, centring="core"
+    )
     return Model(sky, [FluxScale(0.05), StationGains(0.2)])
 
 
@@ -303,3 +312,12 @@ def test_a_checkpoint_holds_no_module_path(tmp_path, options):
         names |= set(re.findall('"record": "(.*?)"', structure))
     assert {"chain", "parametric" if options else "geometry"} <= names <= RECORDS.keys()
     assert "chibi_fn." not in (path / "zarr.json").read_text()
+
+
+def test_a_process_that_only_reads_runs_knows_every_built_in_piece():
+    """A piece is registered when its module is imported, and a worker imports few."""
+    public = {name: getattr(chibi_fn, name) for name in chibi_fn.__all__}
+    pieces = {n for n, each in public.items() if isinstance(each, type) and issubclass(each, Piece)}
+    script = "import chibi_fn.io.run, chibi_fn.model.piece as piece; print(*piece._BUILT_IN)"
+    known = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert pieces - set(known) == set()

@@ -28,11 +28,11 @@ MIXED = ["ABCDEF", "ABC DE", "AB BC CD DA", "ABCD AB AB CD", "ABC CD DEF", "AB"]
 
 
 def residual(band, model):
-    return Closures().residual({}, rows_of(band), Prediction(None, model, None))
+    return Closures().residual({}, rows_of(band), Prediction(None, model, None, None))
 
 
 def log_density(band, model):
-    return Closures()({}, rows_of(band), Prediction(None, model, None))[..., 0]
+    return Closures()({}, rows_of(band), Prediction(None, model, None, None))[..., 0]
 
 
 def gradient(band, model):

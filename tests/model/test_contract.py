@@ -22,7 +22,7 @@ from scenes.heavy_tails import LogisticField, StudentNoise
 from scenes.problems import assert_gradient_matches, blocks_of, random_positions
 from scenes.runs import CHUNK, OPTIONS, advance, draws_of, observation
 from tests.conftest import installed_backend
-from tests.own_pieces import Double, Efficiency, ExponentialDisk, Matern, Screen
+from tests.own_pieces import Double, Efficiency, ExponentialDisk, PowerLawField, Screen
 
 FITS = "a picture"
 PIECES = {
@@ -49,6 +49,8 @@ PIECES = {
         "fix": {"width": "20uas"},
     },
     "priors": {"prior": {"sigma": "log-normal:0.5,0.3", "floor": "normal:0.2,0.1"}},
+    "fitted noise": {"noise": None, "centring": "centroid", "gain_prior": {"C": 0.5}},
+    "the paper's": {"preset": "paper"},
     "pin": {"centring": "pin", "total_flux": {"300GHz": "1.1+-3%"}},
     "closures": {"closures": True, "noise": 0.015},
     "shared gains": {"phase_transfer": True, "phase_drift": "60deg", "gain_timescale": "2h"},
@@ -61,7 +63,7 @@ PIECES = {
 RASTER = Raster(Grid.square(8, 100 * UAS), 240e9, 1.0, GaussianMean(40 * UAS), flux_prior=0.2)
 COMPOSED = {
     "screen": Model(Screen(RASTER), StationGains()),
-    "Gaussian field": Model(replace(RASTER, field_prior=Matern())),
+    "Gaussian field": Model(replace(RASTER, field_prior=PowerLawField())),
     "logistic field": Model(replace(RASTER, field_prior=LogisticField()), StationGains()),
     "Student noise": Model(RASTER, StationGains(), StudentNoise()),
     "Jones term": Model(RASTER, Efficiency()),
@@ -165,6 +167,7 @@ def hasty(monkeypatch):
     monkeypatch.setattr(chain, "optimise_stage", first_stage_only)
     for module in start, parametric:
         monkeypatch.setattr(module, "EVALUATIONS", 10)
+    monkeypatch.setattr(start, "RIVALS", (2, 1))
     monkeypatch.setattr(parametric, "ROUNDS", ((2, 0.0),))
     for name in "DOUBLINGS", "MAX_STRIDE":
         monkeypatch.setattr(transition, name, 1)
@@ -176,7 +179,7 @@ def test_it_is_stored_and_resumed(piece, hasty, tmp_path, monkeypatch):
     create_run(Place.of(stopped := tmp_path / "stopped.zarr"), *piece.plan)
     run = open_run(stopped)
     assert run.model == piece.plan.description.model
-    again = build_posterior(*run.observed, run.model, Backend())
+    again = build_posterior(*run.given, run.model, Backend())
     np.testing.assert_array_equal(again(piece.positions)[1], piece.posterior(piece.positions)[1])
 
     advance(stopped, 0)

@@ -117,6 +117,8 @@ def test_loosening_the_noise_keeps_the_estimate_of_the_phases():
     model = np.random.default_rng(0).normal(size=(1, len(posterior.rows))) + 1j
     tight, loose = (GAINS.coordinates(posterior.loosened(each).rows) for each in (0.0, 1.0))
     assert tight is not loose
-    phases = [each(model, np.zeros((1, each.size))).values["gain_phase"] for each in (tight, loose)]
+    phases = [
+        each({}, model, np.zeros((1, each.size))).values["gain_phase"] for each in (tight, loose)
+    ]
     assert np.count_nonzero(phases[0]) > 10
     np.testing.assert_allclose(*phases)

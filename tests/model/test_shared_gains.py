@@ -33,7 +33,7 @@ def shared_gains(bands, **transfer):
 
 
 def log_density(gains, model, coordinates):
-    fitted = gains(model, coordinates)
+    fitted = gains({}, model, coordinates)
     return fitted.log_prior - 0.5 * sum_of_products(fitted.residual, fitted.residual)
 
 
@@ -135,7 +135,7 @@ def test_coordinates_have_unit_scale_on_a_track_of_several_windows():
     gains, model = shared_gains(bands), np.concatenate([band.visibility for band in bands])
 
     def residual(coordinates):
-        fitted = gains(np.tile(model, (len(coordinates), 1)), coordinates)
+        fitted = gains({}, np.tile(model, (len(coordinates), 1)), coordinates)
         return fitted.residual, fitted.tension
 
     rows = np.hstack(jvp(residual, np.zeros((gains.size,) * 2), np.eye(gains.size))).T

@@ -80,7 +80,7 @@ def test_a_prior_is_a_density_of_the_stored_value(name, options, expected):
 
 def test_outer_flux_joins_the_visibilities_and_the_measured_total():
     options = {"large_scale": "90uas", "total_flux": {"300GHz": "1.7+-10%"}, "law": "self-absorbed"}
-    plan, posterior = planned(**options)
+    plan, posterior = planned(**options, noise=0)
     position, model = random_positions(posterior, 2), plan.description.model
     draw = {name: each[0] for name, each in stored(posterior, position).items()}
     values = {name: np.atleast_1d(each)[None] for name, each in draw.items()}

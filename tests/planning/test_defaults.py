@@ -135,25 +135,28 @@ def test_wrong_weights_are_put_right(integration, factor):
     band = observed(JET, sigma=0.1, integration=integration)
     plan = planned(replace(band, sigma=band.sigma / factor), **GRID)
     averaged = chibi_fn.average(band).sigma
-    assert np.median(plan.bands[0].sigma / averaged) == pytest.approx(1.2, abs=0.3)
+    rows = plan.description.model.noise.first_guess(chibi_fn.Visibilities.of(plan.bands))
+    assert np.median(rows.sigma / averaged) == pytest.approx(1.2, abs=0.3)
     if integration:
         assert float(chosen(plan, "noise_scale")) == pytest.approx(factor, rel=0.1)
 
 
-def test_errors_that_do_not_close_set_the_added_noise():
+def test_errors_that_do_not_close_set_the_first_guess_of_the_floor():
     band = observed(JET, sigma=0.002)
-    assert float(chosen(planned(band, **GRID), "noise")) < 0.005
-    spoilt = times(band, 1 + 0.04 * noise(band, 2))
-    assert 0.04 <= float(chosen(planned(spoilt, **GRID), "noise")) <= 0.07
+    assert planned(band, **GRID).description.model.noise.floors[0] < 0.005
+    spoilt = planned(times(band, 1 + 0.04 * noise(band, 2)), **GRID)
+    assert 0.03 <= spoilt.description.model.noise.floors[0] <= 0.07
+    np.testing.assert_allclose(spoilt.bands[0].sigma, 0.002, rtol=0.3)
 
 
-def test_a_station_that_is_far_off_gets_a_wide_prior():
+def test_a_station_that_is_far_off_starts_with_a_wide_prior():
     band = observed(JET)
     band = times(band, np.where(rows_of(band, "OV"), 0.5, 1))
-    assert planned(band, **GRID).description.model.gains.station_priors == {"OV": 1.0}
+    guesses = planned(band, **GRID).description.model.gains.fitted.guesses
+    assert [name for name, each in guesses.items() if each > 0.4] == ["OV"]
     merged = planned(band, **GRID, gain_prior={"mk": 0.4}).description.model
-    assert merged.gains.station_priors == {"MK": 0.4, "OV": 1.0}
-    assert not planned(band, **GRID, gain_prior={"*": 0.2}).description.model.gains.station_priors
+    assert merged.gains.station_priors == {"MK": 0.4}
+    assert not planned(band, **GRID, gain_prior={"*": 0.2}).description.model.gains.fitted
 
 
 def test_wandering_phases_shorten_the_averages_and_the_gains():
@@ -190,7 +193,7 @@ def test_a_failed_trial_does_not_hide_a_wrong_model_behind_noise():
     with pytest.raises(ChibiError, match="leave out --no-gains"):
         planned(observed(JET), gains=False)
     plan = planned(observed(JET), gains=False, **GRID)
-    assert (chosen(plan, "noise"), chosen(plan, "noise_scale")) == ("0.01", "1")
+    assert chosen(plan, "noise_scale") == "1", "the verdict judges the fitted scale against this"
 
 
 def test_a_distant_knot_is_there_from_the_start():
@@ -237,7 +240,8 @@ def test_m87_is_planned_as_a_ring_with_a_poor_station(real_data):
     assert min(band.baseline_length.min() for band in plan.bands) > 1e8
     assert 60 < np.abs(edges(plan)).min() * 1000 < np.abs(edges(plan)).max() * 1000 < 130
     assert model.raster.mean.fwhm == pytest.approx(55 * UAS, rel=0.25)
-    assert (model.raster.centring, list(model.gains.station_priors)) == ("centroid", ["LM"])
+    guesses = model.gains.fitted.guesses
+    assert (model.raster.centring, max(guesses, key=guesses.get)) == ("centroid", "LM")
 
 
 @pytest.mark.parametrize("pixels", [None, 16])

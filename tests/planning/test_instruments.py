@@ -157,7 +157,7 @@ def test_its_residuals_have_the_chi2_of_its_closures(from_closures):
 
 @pytest.mark.parametrize("shared", [True, False])
 def test_phases_that_do_not_transfer_bring_a_warning(tmp_path, shared):
-    made = plan(phase_transfer=True, chains=1)
+    made = plan(phase_transfer=True, chains=1, noise=0.01)
     create_run(Place.of(tmp_path / "run.zarr"), *made)
     run, random = open_run(tmp_path / "run.zarr"), np.random.default_rng(0)
     phases = np.ravel(shared_phases(made.bands, 0, delay_step=np.pi, drift=math.radians(10)))

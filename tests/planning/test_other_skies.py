@@ -99,7 +99,7 @@ def test_the_pixels_can_draw_the_source_to_within_the_noise(sky, plan):
 
 
 def test_what_gaussians_cannot_draw_is_not_taken_for_noise(sky, plan):
-    assert decided(plan, "noise") <= 0.01, "these data have no floor"
+    assert plan.description.model.noise.floors[0] <= 0.01, "these data have no floor"
     # With gains, the trial draws the jet's edges too roughly, and errs on the high side.
     is_rough = sky is SKIES["bent jet"] and plan.description.model.gains
     assert 1 <= decided(plan, "noise_scale") <= (1.4 if is_rough else 1)
@@ -109,7 +109,7 @@ def test_what_gaussians_cannot_draw_is_not_taken_for_noise(sky, plan):
 def test_true_errors_are_still_found(sky):
     band = observed(sky, sigma=SIGMA / 5)
     spoilt = times(band, 1 + 0.04 * noise(band, 2))
-    assert 0.03 <= decided(make_plan(spoilt, ImagingOptions()), "noise") <= 0.07
+    assert 0.03 <= make_plan(spoilt, ImagingOptions()).description.model.noise.floors[0] <= 0.07
     band = observed(sky, sigma=0.03)
     overweight = make_plan(replace(band, sigma=band.sigma / 3), ImagingOptions())
     assert 0.9 < np.median(overweight.bands[0].sigma) / 0.03 < 1.5

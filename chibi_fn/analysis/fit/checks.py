@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
 from scipy.special import chdtr
 
 from chibi_fn.analysis.draws import Draws
@@ -12,6 +13,7 @@ from chibi_fn.analysis.fit.held_out import HeldOutScore, held_out_score
 from chibi_fn.analysis.fit.replicas import fitted_visibilities
 from chibi_fn.analysis.fit.tallies import Tally, groupings, p_value, worst_group
 from chibi_fn.analysis.maps.averages import Averages
+from chibi_fn.backend import HostArray
 from chibi_fn.images.text import frequency_text
 
 DRAWS = 100
@@ -86,13 +88,22 @@ def _tallies(run: Draws) -> dict[str, dict[int, Tally]]:
     for number, band in enumerate(bands := run.observed[0]):
         for name, groups in groupings(band).items():
             found[name][number] = Tally.empty(groups)
+    tails = run.medians(["noise_tail"])["noise_tail"] if run.model.noise else None
     for models in fitted_visibilities(run, DRAWS):
         residuals = [
             band.visibility / band.sigma - m for band, m in zip(bands, models, strict=True)
         ]
+        if tails is not None:
+            residuals = list(map(_as_gaussian, residuals, tails))
         for own in found.values():
             own.update({n: tally.including(residuals[n], models[n]) for n, tally in own.items()})
     return {name: own for name, own in found.items() if own}
+
+
+def _as_gaussian(residuals: HostArray, tail: float) -> HostArray:
+    """From Student's t, with the same chance of a larger one."""
+    spread = np.maximum(tail * np.abs(residuals) ** 2, 1e-12)
+    return np.asarray(residuals * np.sqrt(np.log1p(spread) / spread))
 
 
 def _check(results: Averages, name: str, bands: dict[int, Tally]) -> Check:

@@ -24,6 +24,10 @@ def thinned(run: Draws, most: int) -> Iterator[tuple[int, int, int, slice]]:
 
 def gain_priors(run: Draws, band: Observation) -> HostArray | None:
     """The deviation of each station's ln A, or None for calibrated data."""
+    if run.model.gains and run.model.gains.fitted:
+        widths = np.hypot(*run.medians(["gain_width", "gain_offset_width"]).values())
+        known = dict(zip(run.rows.stations, widths, strict=True))
+        return np.array([known.get(name, widths.max()) for name in band.stations])
     if run.model.gains:
         return run.model.gains.deviations(band.stations)
     return np.full(len(band.stations), UNKNOWN_GAIN) if run.model.closures else None

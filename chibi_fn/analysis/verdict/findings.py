@@ -12,6 +12,7 @@ from chibi_fn.analysis.fit.replicas import last_residuals
 from chibi_fn.analysis.sky_draws import blurred, lattice
 from chibi_fn.analysis.verdict.beyond_field import beyond_field
 from chibi_fn.analysis.verdict.instrument_warnings import instrument_warnings
+from chibi_fn.analysis.verdict.lost_weight import excess_noise, lost_weight
 from chibi_fn.analysis.verdict.monitoring import Monitor, offset_text
 from chibi_fn.analysis.verdict.words import chains_text, listed
 from chibi_fn.images.text import angle_text, frequency_text
@@ -42,7 +43,8 @@ def findings(monitor: Monitor, chi2: Sequence[float]) -> list[str]:
     causes += _strained_flux_scales(monitor)
     # A user's own piece is not there when another process reads the run.
     with suppress(UnknownPiece):
-        causes += [*_outlying_fit(run), *_misregistered(run), *beyond_field(run)]
+        causes += lost_weight(run, model.noise) if model.noise else _outlying_fit(run)
+        causes += [*_misregistered(run), *beyond_field(run)]
     found = [*_poor_fits(run, chi2, bool(causes)), *causes]
     with suppress(UnknownPiece):
         found += instrument_warnings(run)
@@ -52,9 +54,11 @@ def findings(monitor: Monitor, chi2: Sequence[float]) -> list[str]:
 def _poor_fits(run: Draws, chi2: Sequence[float], has_cause: bool) -> Iterator[str]:
     pairs = zip(run.frequencies, chi2, strict=True)
     poor = [f"{frequency_text(f)} (reduced χ² {each:.3g})" for f, each in pairs if each > POOR_FIT]
-    if not poor:
+    if not (poor := poor or excess_noise(run)):
         return
-    step = "Try a wider --fov or more --pixels; if the errors are understated, raise --noise"
+    step = "Try a wider --fov or more --pixels"
+    if not run.is_free("noise_floor"):
+        step += "; if the errors are understated, raise --noise"
     if run.model.is_calibrated:
         step = "If the data are not self-calibrated, leave out --no-gains. " + step
     hint = "The next warning may say why. " * has_cause
@@ -82,7 +86,7 @@ def _edges(monitor: Monitor, chi2: float) -> Iterator[str]:
 def _strained_gains(monitor: Monitor, gains: StationGains) -> Iterator[str]:
     sites = gain_sites(monitor.run.rows)
     logs = np.log(monitor.groups["gain amplitudes"].draws).mean(axis=(0, 1))
-    for name in np.unique(sites.station).tolist():
+    for name in gains.station_priors if gains.fitted else np.unique(sites.station).tolist():
         own, prior = (
             logs[sites.station == name],
             gains.deviations([name])[0],

@@ -54,6 +54,8 @@ class Summary:
     """What should be known of the inputs, and of how they were joined."""
     fixed: list[str] = field(default_factory=list)
     """The entries of `parameters` that were not sampled, such as `sigma[1]`."""
+    stations: list[str] = field(default_factory=list)
+    """In the order of the parameters that each has, such as `gain_width`."""
     detected: bool = True
     detection: str = ""
     """What shows the source, or else what the limit assumes."""
@@ -116,6 +118,7 @@ def judged(
         modes=[len(each.chains) / run.chains for each in found],
         mode_details=found,
         in_different_modes=len(found) > 1,
+        stations=list(run.rows.stations),
         fixed=[
             e for b in run.blocks for e, free in zip(b.entries, b.is_free, strict=False) if not free
         ],

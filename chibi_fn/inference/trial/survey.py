@@ -31,6 +31,7 @@ MARGIN = 1.5
 _ROOM = 2.5
 """Beams around the centre, since a core settles upstream of the mean image."""
 _FEWEST_SEGMENTS = 12
+_SILENT_SPREAD = 2.0
 
 
 @dataclass(frozen=True)
@@ -225,9 +226,28 @@ class Survey:
         """Per station, the root mean square of ln A in its worst band."""
         spreads: dict[str, float] = {}
         for fit in self.tight if self.has_gains else ():
-            for name, spread in zip(fit.track.band.stations, gain_spread(fit), strict=True):
+            # The trial sets rows without fringes aside, where a run lowers the station's gain.
+            ends = np.stack([fit.track.band.station1, fit.track.band.station2]).ravel()
+            silent = np.bincount(ends, np.tile(fit.track.is_silent, 2)) / np.bincount(ends).clip(1)
+            own = np.hypot(gain_spread(fit), _SILENT_SPREAD * (silent > 0.5))
+            for name, spread in zip(fit.track.band.stations, own, strict=True):
                 spreads[name] = max(spreads.get(name, 0.0), float(spread))
         return spreads
+
+    def doubts(self, number: int, band: Observation) -> HostArray:
+        """The factor on σ of each row of that `band`, however averaged, that a fit found wild."""
+        found, scan = np.ones(len(band)), segment_index(band)
+        if number not in self._fitted or not band.has_stations:
+            return found
+        fit, names = self.loose[self.nearest[number]], np.array(band.stations)
+        tried, ends = fit.track.band, names[np.stack([band.station1, band.station2])]
+        for row in np.flatnonzero(~fit.is_trusted & ~fit.track.is_silent):
+            pair = [tried.stations[each[row]] for each in (tried.station1, tried.station2)]
+            own = scan == scan[np.abs(band.time - tried.time[row]).argmin()]
+            own[own] = np.isin(ends[:, own], pair).all(axis=0)
+            # The trial's factor is χ² over a limit, and this leaves a row about one σ out.
+            found[own] = math.sqrt(10 * fit.inflation[row])
+        return found
 
     @cached_property
     def unexplained(self) -> float:

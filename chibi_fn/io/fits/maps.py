@@ -17,11 +17,11 @@ from astropy.io import fits
 from astropy.wcs import WCS
 
 from chibi_fn.backend import HostArray
+from chibi_fn.data.dates import date_of
 from chibi_fn.data.observation import Observation
 from chibi_fn.errors import ChibiError
 from chibi_fn.images.grid import Grid
 from chibi_fn.images.sky_image import FLUX_UNIT
-from chibi_fn.io.dates import date_of
 
 _BRIGHTNESS_UNITS = "JY/PIXEL", "JY/BEAM"
 """VIDA.jl and Comrade know them only in capitals."""

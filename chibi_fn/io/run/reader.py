@@ -90,13 +90,11 @@ class Run(Draws):
         return self._checked(path, (chain, draws), chain)
 
     @cached_property
-    def observed(self) -> Bands:  # type: ignore[override]
-        """The bands as they were fitted, and the gain segment of each of their rows."""
+    def given(self) -> Bands:  # type: ignore[override]
         return self._data("observed_data", self.description.bands)
 
     @cached_property
-    def held_out(self) -> Bands:  # type: ignore[override]
-        """The scans that were set aside, in the form of `observed`. Empty if there are none."""
+    def given_held_out(self) -> Bands:  # type: ignore[override]
         if not self.has("held_out_data"):
             return [], []
         stations: Any = self.group["held_out_data"].attrs["stations"]

@@ -8,7 +8,7 @@ import numpy as np
 
 from chibi_fn.backend import HostArray
 from chibi_fn.inference.chain import ChainState
-from chibi_fn.inference.chart import Chart
+from chibi_fn.inference.chart import Chart, LongWaves
 from chibi_fn.inference.compression import Patterns
 from chibi_fn.inference.frame import Matcher
 from chibi_fn.inference.geometry import Geometry
@@ -21,7 +21,7 @@ from chibi_fn.sampling.metric import Diagonal, LowRank
 
 RECORDS: dict[str, Any] = {
     **{"chain": ChainState, "tuner": Tuner, "geometry": Geometry, "parametric": Parametric},
-    **{"chart": Chart, "waves": Waves, "warp": Warp, "matcher": Matcher},
+    **{"chart": Chart, "waves": Waves, "warp": Warp, "matcher": Matcher, "long waves": LongWaves},
     **{"diagonal": Diagonal, "low rank": LowRank, "patterns": Patterns},
 }
 """Checkpoints hold these names, so the classes are free to move or to be renamed."""
@@ -79,6 +79,9 @@ def _build(item: Any, arrays: dict[str, HostArray]) -> Any:
         return fields
     if name in format_1.RECORDS:
         return RECORDS[format_1.RECORDS[name]](*fields.values())
-    if name not in RECORDS or set(RECORDS[name]._fields) != set(fields):
+    if name not in RECORDS or set(RECORDS[name]._fields) != {
+        *fields,
+        *RECORDS[name]._field_defaults,
+    }:
         raise ForeignRecord(name)
     return RECORDS[name](**fields)

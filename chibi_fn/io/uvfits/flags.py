@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from chibi_fn.backend import HostArray
+from chibi_fn.data.dates import mjd_of
 from chibi_fn.errors import ChibiError
-from chibi_fn.io.dates import mjd_of
 from chibi_fn.io.uvfits.groups import Groups
 from chibi_fn.io.uvfits.hands import LL, YY, Hands
 from chibi_fn.io.uvfits.opening import card

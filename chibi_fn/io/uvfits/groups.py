@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chibi_fn.backend import HostArray
+from chibi_fn.data.dates import MJD_ZERO
 from chibi_fn.errors import ChibiError
-from chibi_fn.io.dates import MJD_ZERO
 from chibi_fn.io.uvfits.hands import LL, RR, STOKES_I, XX, YY, Hands
 from chibi_fn.io.uvfits.opening import card
 

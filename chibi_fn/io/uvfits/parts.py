@@ -9,11 +9,11 @@ import numpy as np
 
 from chibi_fn.backend import HostArray
 from chibi_fn.data.bands import rows_by_label
+from chibi_fn.data.dates import time_text
 from chibi_fn.data.impossible import impossible_rows
 from chibi_fn.data.observation import Observation
 from chibi_fn.data.segments import integration_times
 from chibi_fn.errors import ChibiError
-from chibi_fn.io.dates import time_text
 from chibi_fn.io.uvfits.calibration import calibration_remarks
 from chibi_fn.io.uvfits.flags import flagged_hands
 from chibi_fn.io.uvfits.geometry import read_geometry

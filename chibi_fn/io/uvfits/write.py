@@ -13,10 +13,10 @@ from astropy.io import fits
 from chibi_fn.backend import HostArray
 from chibi_fn.data.averaging import WIDEST_AVERAGE
 from chibi_fn.data.bands import frequency_groups, rows_by_label
+from chibi_fn.data.dates import MJD_ZERO, date_of
 from chibi_fn.data.observation import SECONDS_PER_DAY, Observation
 from chibi_fn.data.segments import integration_times, segment_bounds, segment_index
 from chibi_fn.errors import ChibiError
-from chibi_fn.io.dates import MJD_ZERO, date_of
 from chibi_fn.io.uvfits.opening import FilePath
 
 _MOST_CELLS_PER_VISIBILITY = 16

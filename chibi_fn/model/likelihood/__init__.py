@@ -14,6 +14,8 @@ class Prediction(NamedTuple):
     """`[..., rows]`: the sky as the instrument measures it."""
     residual: Array
     """`[..., 2 × rows]`: its misfit over σ, along two axes at right angles in the complex plane."""
+    power: Array
+    """`[..., rows]`: |visibility|²/σ²."""
 
     @property
     def chi2(self) -> Array:

@@ -4,6 +4,7 @@ Each map has a scale `sigma` and a correlation length `rho` in pixels, both `[..
 """
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,7 +12,12 @@ import numpy as np
 
 from chibi_fn.backend import Array, HostArray, matmul, namespace, sum_of_products
 from chibi_fn.backend.replay.nodes import with_pullback
+from chibi_fn.model.parameters import Scalar
 from chibi_fn.model.piece import Piece, Values
+from chibi_fn.model.priors import Link, Prior
+
+PAPER_SIGMA = 0.2
+"""The scale of CHIBI's half-normal prior on the σ of δ."""
 
 
 def eigenvalues(pixels: int) -> HostArray:
@@ -58,6 +64,18 @@ class Waves(NamedTuple):
 class FieldPrior(Piece):
     """One of your own defines `__call__`, and `scalars` if it has further parameters."""
 
+    def declared(self, typical: Sequence[float], beam: float) -> list[Scalar]:
+        """σ and ρ, given the σ that is `typical` of each spectral map, and the `beam` in pixels."""
+        sigmas = [Prior.half_normal(PAPER_SIGMA), *(Prior.log_normal(s, 0.0) for s in typical)]
+        # CHIBI eq. 18 puts 1% of ρ's prior below the beam.
+        rho = -math.log(0.01) * beam
+        return [
+            Scalar("sigma", sigmas, dimension="map", start=[1.0]),
+            Scalar(
+                "rho", [Prior.inverse_gamma(1.0, rho)] * len(sigmas), "pixel", "map", start=[rho]
+            ),
+        ]
+
     def __call__(self, values: Values, fields: Array) -> Array:
         """The log density `[..., maps]`, with whatever part of its normaliser can change."""
         raise NotImplementedError
@@ -93,6 +111,37 @@ class GaussianField(FieldPrior):
         waves = Waves.on(fields.shape[-2:])
         white = waves.transform(fields) / self.deviations(values, waves.squared)
         return -0.5 * namespace(fields).sum(white * white, axis=(-2, -1))
+
+
+class Matern(GaussianField):
+    """A field whose roughness is fitted: its waves fall as (k² + 1/ρ²) to the power −ν/2.
+
+    The `smoothness` ν is 1 for `Gmrf`, whose draws are speckled, and 2 for a thin plate.
+    """
+
+    pivot: float = 1.0
+    """The wavenumber, in radians per pixel, at which σ means what it does for `Gmrf`."""
+    smoothness: float = 2.0
+    smoothness_prior: float = 0.2
+    """The mean and the deviation of ν's normal prior."""
+
+    def declared(self, typical: Sequence[float], beam: float) -> list[Scalar]:
+        sigmas = [Prior.log_normal(1.5, 0.5), *(Prior.log_normal(s / 3, 1.0) for s in typical)]
+        # A shorter ρ with a larger σ makes specks, which sparse data cannot tell from a source.
+        rho = Prior(Link("exp", 1.5 * beam, beam), precision=1.0)
+        order, maps = Prior.normal(self.smoothness, self.smoothness_prior), len(sigmas)
+        return [
+            Scalar("sigma", sigmas, dimension="map", start=[1.0]),
+            # Chains start close about the mean image: long swells would grow into ghosts.
+            Scalar("rho", [rho] * maps, "pixel", "map", start=[1.1 * beam]),
+            Scalar("smoothness", [order] * maps, dimension="map", start=[self.smoothness]),
+        ]
+
+    def deviations(self, values: Values, squared: Array) -> Array:
+        xp, mass, order = namespace(values["rho"]), 1 / values["rho"] ** 2, values["smoothness"]
+        level = xp.log(values["sigma"]) + (order - 1) / 2 * xp.log(self.pivot**2 + mass)
+        fall = (order / 2)[..., None, None] * xp.log(squared + mass[..., None, None])
+        return xp.exp(level[..., None, None] - fall)
 
 
 class Gmrf(GaussianField):

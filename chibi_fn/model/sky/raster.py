@@ -18,8 +18,6 @@ from chibi_fn.model.sky.mean_image import MeanImage
 from chibi_fn.model.sky.spectrum import Polynomial, Spectrum
 from chibi_fn.model.transform import image_visibilities
 
-SIGMA_PRIOR = 0.2
-"""Scale of the half-normal prior on the σ of δ."""
 CENTRINGS = "pin", "core", "centroid"
 
 
@@ -42,8 +40,11 @@ class Raster(Sky):
     """Deviation of ln(flux). Zero fixes the flux."""
     offset_prior: float = 1.0
     """Deviation of the constant in each spectral map, in units of the law's. Zero fixes it."""
-    scale_prior: float = 0.0
-    """Scale of the half-normal prior on each spectral map's σ, likewise. Zero fixes σ."""
+    scale_prior: float | None = None
+    """Scale of the half-normal prior on each spectral map's σ, likewise. Zero fixes σ.
+
+    None leaves it to the field prior.
+    """
     pixel_shape: str = "point"
     centring: str = "centroid"
     """The point on which draws are aligned, where gains leave the position free."""
@@ -59,20 +60,14 @@ class Raster(Sky):
         own += self.spectrum.offsets(self.offset_prior)
         if self.field_prior is None:
             return own
-        sigmas = [Prior.half_normal(SIGMA_PRIOR)] + [
-            Prior.half_normal(self.scale_prior * each.scale)
-            if self.scale_prior
-            else Prior.log_normal(each.scale, 0.0)
-            for each in self.spectrum.maps
-        ]
-        # CHIBI eq. 18 puts 1% of ρ's prior below the beam.
-        rho = Prior.inverse_gamma(1.0, -math.log(0.01) * self.beam_pixels(rows))
-        return [
-            Scalar("sigma", sigmas, dimension="map"),
-            Scalar("rho", [rho] * len(sigmas), "pixel", "map"),
-            Scalar("floor", Prior.uniform(0.0, 1.0)),
-            *own,
-        ]
+        typical = [each.scale for each in self.spectrum.maps]
+        sigma, *others = self.field_prior.declared(typical, self.beam_pixels(rows))
+        if (width := self.scale_prior) is not None:
+            given = (
+                Prior.half_normal(width * s) if width else Prior.log_normal(s, 0.0) for s in typical
+            )
+            sigma = sigma._replace(prior=[sigma.priors[0], *given])
+        return [sigma, *others, self.mean.floor(), *own]
 
     def prior_scalars(self, rows: Visibilities) -> set[str]:
         """Those that act on the data only through the maps."""

@@ -10,6 +10,8 @@ from chibi_fn.inference.trial.survey import Survey
 from chibi_fn.io.run.decision import Decision
 from chibi_fn.model.composition import Model
 from chibi_fn.model.likelihood.pin import Pin
+from chibi_fn.model.likelihood.tether import Tether
+from chibi_fn.model.sky.mean_image import GaussianMean, MoffatMean
 from chibi_fn.model.sky.raster import Raster
 from chibi_fn.planning.options import ImagingOptions
 
@@ -33,12 +35,20 @@ def with_centring(
         if not survey.centre.is_core:
             raster = replace(raster, start=survey.sky(raster.reference_frequency).rows)
         model = replace(model, likelihood=[*model.likelihood, Pin(*survey.pin(raster.grid))])
+    # Whoever asks for `core` wants the core left free.
+    is_loose = centring != "pin" and options.centring != "core"
+    is_round = isinstance(raster.mean, GaussianMean | MoffatMean)
+    if is_loose and is_round and not (model.rolls or options.phase_transfer):
+        tether = Tether() if options.centring else _tether(raster, survey)
+        model = replace(model, likelihood=[*model.likelihood, tether])
     return model.with_piece(model.raster, raster)  # type: ignore[no-any-return]
 
 
 def _centring(raster: Raster, survey: Survey, options: ImagingOptions) -> tuple[str, str]:
     # A template or shared delays say something of the position, so a pin would strain them.
-    is_free = not (options.template or options.mean_image or options.phase_transfer)
+    is_free = not (
+        options.template or options.mean_image or options.phase_transfer or options.is_paper
+    )
     if is_free and survey.is_reliable and _is_within(raster, survey):
         if survey.centre.is_core:
             return "pin", "the trial's core has no rival, so it is held in place"
@@ -47,6 +57,14 @@ def _centring(raster: Raster, survey: Survey, options: ImagingOptions) -> tuple[
     if survey.centre.is_core:
         return "core", "the trial's brightest point has no rival"
     return "centroid", "no core stands out in the trial"
+
+
+def _tether(raster: Raster, survey: Survey) -> Tether:
+    """Where the trial's source lies in the field."""
+    x, y = np.meshgrid(raster.grid.x, raster.grid.y)
+    sky = survey.sky(raster.reference_frequency)
+    weight = np.stack([sky.brightness(*row, survey.beam) for row in zip(x, y, strict=True)]) ** 2
+    return Tether(float(np.average(x, weights=weight)), float(np.average(y, weights=weight)))
 
 
 def _is_within(raster: Raster, survey: Survey) -> bool:

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from chibi_fn.data.averaging import average
-from chibi_fn.data.noise import add_noise
 from chibi_fn.data.observation import Observation
 from chibi_fn.data.scatter import coherence, noise_scale
 from chibi_fn.data.segments import segment_index
@@ -18,15 +17,15 @@ from chibi_fn.inference.trial.survey import Survey
 from chibi_fn.io import units
 from chibi_fn.io.run.decision import Decision
 from chibi_fn.io.units import positive
+from chibi_fn.model.likelihood import Likelihood
 from chibi_fn.planning.options import ImagingOptions
+from chibi_fn.planning.recipe.noise import choose_noise
 
 INTERVALS = (None, 180.0, 120.0, 60.0, 30.0, 15.0, 0.0)
 """Seconds, from whole scans to single integrations."""
 LEAST_COHERENCE = 0.97
 MOST_SMEARING = 0.05
 """What averaging may add to reduced χ²."""
-MOST_NOISE, MOST_FURTHER_SCALE = 0.1, 2.0
-"""More would hide a wrong model from the verdict. The second is beyond a measured scatter."""
 _TRUSTED_SCATTER = (0.6, 1.1)
 """Self-calibration lowers the scatter by up to a third, and leaves the true noise as it was."""
 
@@ -36,8 +35,8 @@ def prepare_data(
     large_scale: float,
     options: ImagingOptions,
     decisions: list[Decision],
-) -> tuple[list[Observation], Survey]:
-    """The bands as they are to be fitted, and the survey that the other defaults are read from."""
+) -> tuple[list[Observation], Likelihood, Survey]:
+    """The bands to fit, their likelihood, and the survey that the other defaults are read from."""
     if not all(np.abs(band.visibility).any() for band in raw):
         raise ChibiError("every visibility of a band is zero, so there is nothing to image")
     if not all(band.baseline_length.any() for band in raw):
@@ -57,7 +56,7 @@ def prepare_data(
         bands = [band.canonical() if band.has_stations else band for band in raw]
     else:
         bands = [average(band, _interval(options.average, "average")) for band in raw]
-    return _with_noise(bands, scatter, survey, options, decisions), survey
+    return *choose_noise(bands, scatter, survey, options, decisions), survey
 
 
 def _compact(bands: Sequence[Observation], fwhm: float) -> Sequence[Observation]:
@@ -120,44 +119,6 @@ def _unsmeared(survey: Survey, decisions: list[Decision]) -> tuple[Survey, float
             return replace(survey, interval=interval) if is_misled else survey, interval
     decisions.append(_timed("average", longest, "it does not smear the source"))
     return survey, longest
-
-
-def _with_noise(
-    bands: Sequence[Observation],
-    scatter: Sequence[float | None],
-    survey: Survey,
-    options: ImagingOptions,
-    decisions: list[Decision],
-) -> list[Observation]:
-    noise, further = [options.noise or 0.0] * len(bands), [1.0] * len(bands)
-    reason = "for errors that gains cannot absorb, set by the χ² of a trial fit"
-    if options.noise is None and not survey.found_source:
-        noise, reason = [0.01] * len(bands), "a usual figure, since a trial fit failed"
-    elif options.noise is None:
-        noise = [min(survey.noise[each], MOST_NOISE) for each in survey.nearest]
-        further = [
-            rounded(min(survey.scales[each], math.inf if seen is None else MOST_FURTHER_SCALE), 2)
-            for each, seen in zip(survey.nearest, scatter, strict=True)
-        ]
-    if options.noise_scale is None:
-        scales = [(first or 1) * second for first, second in zip(scatter, further, strict=True)]
-        decisions.append(
-            Decision("noise_scale", scales, _scale_reason(scatter, further), "per band")
-        )
-    if options.noise is None:
-        decisions.append(Decision("noise", list(map(float, noise)), reason, "per band"))
-    parts = zip(bands, further, noise, strict=True)
-    return [add_noise(_scaled(band, scale), fraction) for band, scale, fraction in parts]
-
-
-def _scale_reason(scatter: Sequence[float | None], further: Sequence[float]) -> str:
-    if set(further) != {1}:
-        return "the residuals of a trial fit are so much larger or smaller than the weights imply"
-    if set(scatter) == {None}:
-        return "nothing shows the weights to be wrong"
-    if set(scatter) <= {None, 1}:
-        return "the weights match the scatter within scans"
-    return "the scatter within scans is so many times what the weights imply"
 
 
 def _scaled(band: Observation, scale: float) -> Observation:

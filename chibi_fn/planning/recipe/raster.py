@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from chibi_fn.inference.trial.survey import Survey
 from chibi_fn.io import units
 from chibi_fn.io.run.decision import Decision
 from chibi_fn.io.units import positive
-from chibi_fn.model.sky.fields import Gmrf
+from chibi_fn.model.sky.fields import Gmrf, Matern
 from chibi_fn.model.sky.laws import LAWS, named_law
-from chibi_fn.model.sky.mean_image import GaussianMean
+from chibi_fn.model.sky.mean_image import GaussianMean, MeanImage, MoffatMean
 from chibi_fn.model.sky.raster import Raster
 from chibi_fn.model.sky.spectrum import Polynomial, Spectrum
 from chibi_fn.planning.options import ImagingOptions
@@ -24,9 +25,10 @@ from chibi_fn.planning.recipe.outer_flux import OuterFlux
 from chibi_fn.planning.recipe.template import choose_template
 
 _LAW_UNITS = {"turnover": "Hz", "temperature": "K", "fwhm": "km/s", "contrast": ""}
-FLUX_PRIOR = 0.15
-"""Wider lets the field fill with smooth flux that no baseline sees."""
+FLUX_PRIOR = 0.3
+"""Wide enough to leave the flux to the data, since its median is only a trial's."""
 CLEAR_BEND, _TRIAL_FLUX_ERROR, _APART = 2.5, 0.02, 1.15
+_DARK_FLOOR = 2e-4
 FAR, FAR_SHARE = 2.5, 0.1
 """Chains need a guide to so large a share of the flux, so many mean FWHMs from the centre."""
 
@@ -44,23 +46,36 @@ def choose_raster(
     if options.ref_freq is not None:
         reference = positive(units.frequency(options.ref_freq, "ref_freq"), "ref_freq")
     flux, flux_prior = _flux(survey, reference, outer, options, decisions)
-    mean = choose_template(grid, options, decisions) or GaussianMean(
-        _mean_fwhm(survey, grid, options, decisions)
-    )
-    is_guided = isinstance(mean, GaussianMean) and options.mean_fwhm is None and options.gains
+    mean: MeanImage | None = choose_template(grid, options, decisions)
+    start: Sequence[Sequence[float]] = ()
+    if mean is None:
+        fwhm = _mean_fwhm(survey, grid, options, decisions)
+        is_fixed = options.is_paper or options.mean_fwhm is not None
+        mean = GaussianMean(fwhm) if is_fixed else _adaptive_mean(fwhm, survey)
+        if options.mean_fwhm is None and options.gains:
+            start = _start(survey, reference, fwhm, decisions)
+    pivot = math.pi * math.sqrt(grid.dx * grid.dy) / survey.beam
+    prior = Gmrf() if options.is_paper else Matern(pivot)
     return Raster(
         grid,
         reference,
         flux,
         mean,
         _law(reference, options) or Polynomial(_order(frequencies, survey, options, decisions)),
-        Gmrf() if options.raster else None,
+        prior if options.raster else None,
         flux_prior,
         options.alpha_offset_prior,
         options.alpha_scale_prior,
         options.pixel_shape,
-        start=_start(survey, reference, mean.fwhm, decisions) if is_guided else (),  # type: ignore[union-attr]
+        start=start,
     )
+
+
+def _adaptive_mean(fwhm: float, survey: Survey) -> MoffatMean:
+    if not survey.found_source:
+        return MoffatMean(fwhm)
+    mean = MoffatMean(fwhm, *survey.source, MoffatMean.flatness_prior * (not survey.centre.is_core))
+    return mean if survey.is_reliable else replace(mean, first_floor=_DARK_FLOOR)
 
 
 def _law(reference: float, options: ImagingOptions) -> Spectrum | None:
@@ -81,7 +96,7 @@ def _order(
         return int(options.order)
     lowest, highest = frequencies[0], frequencies[-1]
     if options.law is None and any(_APART * lowest < f < highest / _APART for f in frequencies):
-        bend = survey.bend(math.hypot(options.flux_error, _TRIAL_FLUX_ERROR))
+        bend = survey.bend(math.hypot(options.flux_scale_error, _TRIAL_FLUX_ERROR))
         if bend > CLEAR_BEND:
             decisions.append(
                 Decision("order", 2, f"the trial's spectrum bends by {bend:.2g} times its error")
@@ -120,16 +135,19 @@ def _mean_fwhm(
 ) -> float:
     if options.mean_fwhm is not None:
         return positive(units.angle(options.mean_fwhm, "mean_fwhm"), "mean_fwhm")
-    if not options.gains:
+    if not options.gains and (options.is_paper or not survey.found_source):
         half_field = max(grid.nx * grid.dx, grid.ny * grid.dy) / 2
         fwhm = max(half_field, 2 * math.hypot(grid.x0, grid.y0))
         reason = "it covers the field, since the data place the source"
+    elif survey.centre.is_core and not options.is_paper:
+        fwhm, reason = survey.beam / 2, "half a beam, for the core"
     elif survey.centre.is_core:
         fwhm, reason = 2 * survey.bands[0].beam, "two beams, to hold the core in place"
     else:
         fwhm = max(1.5 * survey.centre.radius, 2 * survey.beam)
         reason = "a little under the size of the trial's source, and at least two beams"
-    decisions.append(Decision("mean_fwhm", [float(fwhm)], reason, "angles"))
+    setting = "mean_fwhm" if options.is_paper else "mean_fwhm fitted, around"
+    decisions.append(Decision(setting, [float(fwhm)], reason, "angles"))
     return fwhm
 
 
@@ -138,6 +156,7 @@ def _start(
 ) -> tuple[tuple[float, ...], ...]:
     """Only where it is needed, since chains that start alike say less about other modes."""
     sky = survey.sky(reference)
+    mean_fwhm = max(mean_fwhm, 2 * survey.bands[0].beam * survey.centre.is_core)
     share = np.average(np.hypot(sky.x, sky.y) > FAR * mean_fwhm, weights=sky.flux)
     if share < FAR_SHARE or not survey.is_reliable:
         return ()

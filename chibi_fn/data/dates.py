@@ -1,5 +1,6 @@
 """Calendar dates and modified Julian dates, both in UTC."""
 
+from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 
 from chibi_fn.errors import ChibiError
@@ -33,3 +34,10 @@ def time_text(mjd: float) -> str:
         return f"{date_of(mjd + 0.5 / 86400):%Y-%m-%d %H:%M:%S}"
     except ChibiError:
         return f"MJD {mjd:.10g}"
+
+
+def span_text(mjds: Collection[float]) -> str:
+    """As `at 2017-04-11 03:30:00`, or from the first to the last."""
+    first, last = time_text(min(mjds)), time_text(max(mjds))
+    last = last.removeprefix(first[: len("2017-04-11 ")])
+    return f"at {first}" if first.endswith(last) else f"from {first} to {last}"
