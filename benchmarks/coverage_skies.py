@@ -71,8 +71,8 @@ def _disk(_):
 
 
 def _grmhd(data):
-    image = chibi.read_image(data / "images/example_image.fits")
-    return image.grid, image.pixels, 0.0
+    image = chibi.read_image(data / "images/jason_mad_eofn.fits")
+    return image.grid, 0.6 * image.pixels / image.pixels.sum(), 0.0
 
 
 def _jet(z, angle, length, opening):

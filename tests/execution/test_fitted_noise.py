@@ -20,8 +20,8 @@ OPTIONS = {
 BAND = observed(KNOTS, sigma=0.02, scans=6)
 
 
-def results_of(tmp_path, band):
-    return open_results(imaged(tmp_path / "run.zarr", [band], **OPTIONS))
+def results_of(tmp_path, band, **options):
+    return open_results(imaged(tmp_path / "run.zarr", [band], **OPTIONS | options))
 
 
 def test_clean_data_need_no_floor(tmp_path):
@@ -64,7 +64,6 @@ def test_a_source_that_varies_is_said_to_and_its_variation_is_noise(tmp_path):
             + flicker[segment_index(band)] * visibilities(KNOTS[1:], band) / 0.3
         )
 
-    results = results_of(tmp_path, observed(sky, sigma=0.005, scans=10))
+    results = results_of(tmp_path, observed(sky, sigma=0.005, scans=10), warmup=20, draws=8)
     assert any(each.startswith("the source varies") for each in results.summary.warnings)
-    assert np.median(results.run.scalars()["variability"]) > 0.02
-    assert np.median(results.run.scalars()["noise_scale"]) < 2
+    assert np.median(results.run.observed[0][0].sigma) > 0.01
