@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.optimize import Bounds, minimize
 
+from chibi_fn import Visibilities
 from chibi_fn.images.grid import MAS
 from chibi_fn.planning.options import ImagingOptions
 from chibi_fn.planning.plan import make_plan
@@ -112,4 +113,5 @@ def test_true_errors_are_still_found(sky):
     assert 0.03 <= make_plan(spoilt, ImagingOptions()).description.model.noise.floors[0] <= 0.07
     band = observed(sky, sigma=0.03)
     overweight = make_plan(replace(band, sigma=band.sigma / 3), ImagingOptions())
-    assert 0.9 < np.median(overweight.bands[0].sigma) / 0.03 < 1.5
+    rows = overweight.description.model.noise.first_guess(Visibilities.of(overweight.bands))
+    assert 0.9 < np.median(rows.sigma) / 0.03 < 1.5
