@@ -29,6 +29,8 @@ SPECTRAL_ROUGHNESS = (0.0, 0.0, 0.0, 0.5, 1.0, 1.0)
 EVALUATIONS = 200
 RIVALS = (8, 8, 4, 3, 2, 2, 1)
 """The starts that each chain has before each stage, and after the last, where ghosts can form."""
+_MOST_FOR_RIVALS = 30_000
+"""Unknowns. Only sparse data admit ghosts, and their grids are small."""
 
 
 def optimise_stage(
@@ -41,33 +43,28 @@ def optimise_stage(
     model = posterior.model
     if not model.has_fields:
         return search(posterior, seed, chains) if positions is None else positions
-    before, after = RIVALS[stage : stage + 2] if model.wanders and not model.rolls else (1, 1)
+    has_rivals = model.wanders and not model.rolls and posterior.size < _MOST_FOR_RIVALS
+    before, after = RIVALS[stage : stage + 2] if has_rivals else (1, 1)
     host, backend, roughness = posterior.on_host, posterior.backend, SPECTRAL_ROUGHNESS[stage]
     streams = [generator(seed, n, 0, Purpose.START) for n in chains]
 
     def drawn(size: float = 1.0) -> HostArray:
-        return np.asarray(
-            host.backend.asarray(guided(host, _prior_draws(host, streams, size, roughness)))
-        )
+        own = guided(host, _prior_draws(host, streams, size, roughness))
+        return np.asarray(own, backend.precision)
 
     draws = drawn()
     if positions is None:
-        others = [drawn() for _ in range(1, before)]
-        now = np.stack(
-            [about_best_mean(posterior, each, seed, chains) for each in (draws, *others)], 1
-        )
-        now = now.reshape(-1, host.size)
+        rivals = draws, *(drawn() for _ in range(1, before))
+        starts = [about_best_mean(posterior, each, seed, chains) for each in rivals]
+        now = np.stack(starts, axis=1).reshape(-1, host.size)
     else:
         now = host.backend.asarray(positions)
         if not SPECTRAL_ROUGHNESS[stage - 1] and not model.is_calibrated:
             now = _registered(host, now)
         now = _recentred(host, now)
-    tilt = -with_gradient(host.log_prior)(host.split(draws))[1].fields.repeat(before, axis=0)
-    if after > 2:
-        # A draw's swells could favour a ghost, so the rivals are first judged by the prior itself.
-        tilt = -with_gradient(host.log_prior)(host.split(drawn(0.0)))[1].fields.repeat(
-            before, axis=0
-        )
+    # A draw's swells could favour a ghost, so rivals are first judged by the prior itself.
+    centre = host.split(drawn(0.0) if after > 2 else draws)
+    tilt = -with_gradient(host.log_prior)(centre)[1].fields.repeat(before, axis=0)
 
     loosened, frames = posterior.loosened(ADDED_NOISE[stage]), pixels.no_roll(len(now))
     random = generator(seed, chains[0], 1 + stage, Purpose.START)
@@ -99,9 +96,8 @@ def _prior_draws(
     """Random fields, with every scalar at a plain value and the gains at their estimate."""
     white = host.split(np.stack([each.standard_normal(host.size) for each in streams]))
     white.fields[:, 1:] *= roughness
-    point = Parts(
-        size * white.fields, 0 * white.scalars + host.parameters.start, 0 * white.gains
-    ).join()
+    scalars = 0 * white.scalars + host.parameters.start
+    point = Parts(size * white.fields, scalars, 0 * white.gains).join()
     point, chart = host.backend.put((point, prior_chart(host)))
     return to_position(host, point, chart, pixels.no_roll(len(streams)))
 

@@ -126,12 +126,14 @@ class Matern(GaussianField):
     """The mean and the deviation of ν's normal prior."""
 
     def declared(self, typical: Sequence[float], beam: float) -> list[Scalar]:
-        sigmas = [Prior.log_normal(1.5, 0.5), *(Prior.log_normal(s / 3, 1.0) for s in typical)]
+        # With a smaller σ the mean image alone would draw the source, and hide its own errors.
+        of_image = Prior(Link("exp", 0.8, 0.8), scale=0.8, precision=1.0)
+        sigmas = [of_image, *(Prior.log_normal(s / 3, 1.0) for s in typical)]
         # A shorter ρ with a larger σ makes specks, which sparse data cannot tell from a source.
         rho = Prior(Link("exp", 1.5 * beam, beam), precision=1.0)
         order, maps = Prior.normal(self.smoothness, self.smoothness_prior), len(sigmas)
         return [
-            Scalar("sigma", sigmas, dimension="map", start=[1.0]),
+            Scalar("sigma", sigmas, dimension="map", start=[1.1]),
             # Chains start close about the mean image: long swells would grow into ghosts.
             Scalar("rho", [rho] * maps, "pixel", "map", start=[1.1 * beam]),
             Scalar("smoothness", [order] * maps, dimension="map", start=[self.smoothness]),
