@@ -28,7 +28,7 @@ def _log_normal(random, median, deviation, size=None):
 
 
 def _sky(random):
-    sigma = [0.8, 0] + _log_normal(random, np.array([0.8, 1 / 3]), np.array([0.8, 1.0]))
+    sigma = np.add([0.8, 0], _log_normal(random, np.array([0.8, 1 / 3]), np.array([0.8, 1.0])))
     rho, order = BEAM + _log_normal(random, 1.5 * BEAM, 1.0, 2), random.normal(2, 0.2, 2)
     level = sigma * (PIVOT**2 + rho**-2) ** ((order - 1) / 2)
     deviations = level * (_SQUARED[:, None] + rho**-2) ** (-order / 2)

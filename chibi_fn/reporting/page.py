@@ -268,6 +268,8 @@ def _gains(results: Results, _: Beam) -> Iterator[_Plan]:
 
 def _traces(results: Results, _: Beam) -> Iterator[_Plan]:
     moving = [name for name, draws in diagnostics.traces(results).items() if np.ptp(draws)]
+    # Two for each station would bury the rest.
+    moving = [name for name in moving if not name.startswith(("gain_width", "gain_offset_width"))]
     plots = [(f"Trace of {name}", partial(diagnostics.plot_trace, name=name)) for name in moving]
     text = (
         "Chains that have converged overlap and show no drift. lp is the log density. An index "

@@ -29,8 +29,8 @@ def lost_weight(run: Draws, noise: FittedNoise) -> Iterator[str]:
     if noise.variability:
         size = run.medians(["variability"])["variability"][0]
         yield (
-            "the source varies within the track. The image is its mean, and the variation counts "
-            f"as noise of {size:.2g} Jy on short baselines"
+            f"the source varies within the track. That counts as noise of {size:.2g} Jy on short "
+            "baselines, but slow changes can pass for structure, so distrust faint features"
         )
     if run.model.gains:
         yield from _without_fringes(run, np.median(values["gain_amplitude"], axis=0))
