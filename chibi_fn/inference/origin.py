@@ -1,7 +1,7 @@
 """What the data have fixed of each field, as the anchors show it."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import uniform_filter
 
 from chibi_fn.backend import HostArray
 from chibi_fn.inference.chart import LongWaves
@@ -10,8 +10,8 @@ from chibi_fn.model.sky.fields import Waves
 
 _CLEAR = 3.0
 """The local power, over that of the noise, from which a pattern is kept."""
-_NEIGHBOURHOOD = 2.5
-"""The deviation of the window for that power, in reciprocal wavenumbers."""
+_NEIGHBOURHOOD = 4.0
+"""The half-width of the window for that power, in reciprocal wavenumbers."""
 _LONG_WAVES = 3.0
 """How many waves count as long, for each direction that the data have fixed."""
 
@@ -53,6 +53,6 @@ def _denoised(amplitudes: HostArray, waves: Waves) -> HostArray:
     for middle in range(int(np.floor(octave.min())), int(np.ceil(octave.max())) + 1):
         share = np.maximum(1 - np.abs(octave - middle), 0)
         part = waves.transform(share * amplitudes)
-        power = gaussian_filter(part**2, _NEIGHBOURHOOD * 2.0**-middle, axes=(-2, -1), truncate=2)
+        power = uniform_filter(part**2, 1 + 2 * round(_NEIGHBOURHOOD * 2.0**-middle), axes=(-2, -1))
         kept += part * np.maximum(1 - _CLEAR * np.mean(share**2) / np.maximum(power, 1e-30), 0)
     return np.asarray(waves.transform(kept))

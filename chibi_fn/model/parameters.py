@@ -1,6 +1,7 @@
 """The one table of a model's parameters, which the sampler, the store and the summary all read."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -76,7 +77,10 @@ class Parameters:
                         raise ChibiError(
                             f"{entry} takes a prior only within bounds: give it a bound"
                         )
-                    self.densities[entry] = Linked(PRIORS.make(replaced[entry]), prior.link)
+                    # The least value of a positive scalar is part of the prior that is replaced.
+                    is_positive = prior.link.function == "exp"
+                    link = replace(prior.link, lower=0.0) if is_positive else prior.link
+                    self.densities[entry] = Linked(PRIORS.make(replaced[entry]), link)
                     prior = self.densities[entry].flat_prior(
                         entry, prior, periodic=scalar.period > 0
                     )
@@ -124,7 +128,7 @@ class Parameters:
         h = self._unbounded(t, [entry for each in ordered for entry in each.block().entries])
         for function in dict.fromkeys(each.priors[0].link.function for each in ordered):
             group = [each for each in ordered if each.priors[0].link.function == function]
-            links = [prior.link for each in group for prior in each.priors]
+            links = [self.priors[entry].link for each in group for entry in each.block().entries]
             span, lower = (_one_if_alike([getattr(k, n) for k in links]) for n in ("span", "lower"))
             linked, at = Link(function, span, lower)(h[..., start : start + len(links)]), 0
             for each in group:

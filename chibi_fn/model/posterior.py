@@ -155,9 +155,8 @@ class Posterior:
         values = {name: each for name, each in self.values(parts).items() if name not in hidden}
         seen = model.predict(values, rows, gains=False)
         if not model.gains:
-            power = (
-                namespace(seen).real(seen) ** 2 + namespace(seen).imag(seen) ** 2
-            ) / rows.sigma**2
+            xp = namespace(seen)
+            power = (xp.real(seen) ** 2 + xp.imag(seen) ** 2) / rows.sigma**2
             return values, Prediction(model.sky, seen, misfit(rows, seen), power), None
         gains = self.gain_coordinates(values, seen, parts.gains)
         values |= gains.values

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from chibi_fn import FittedNoise, GainWidths, Matern, MoffatMean, StationGains
+from chibi_fn import Call, FittedNoise, GainWidths, Matern, MoffatMean, StationGains
 from chibi_fn.backend.control import recorded
 from chibi_fn.images.grid import UAS
 from chibi_fn.model.instrument.gain_layout import gain_sites
@@ -125,3 +125,9 @@ def test_the_mean_image_has_its_fwhm_whatever_its_shape(flatness, falloff):
     assert image.mean() == pytest.approx(1)
     half = grid.x[image > image.max() / 2] / UAS
     assert (half.min(), half.max()) == pytest.approx((-5, 15), abs=0.25)
+
+
+def test_a_prior_of_ones_own_is_not_held_above_the_defaults_least_value():
+    priors = {"sigma[0]": Call("log-normal", [0.2, 0.1])}
+    parameters = small_problem(field_prior=Matern(), priors=priors).parameters
+    assert parameters.values(np.zeros(parameters.size))["sigma"][0] == pytest.approx(0.2, rel=0.02)

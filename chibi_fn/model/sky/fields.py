@@ -68,12 +68,11 @@ class FieldPrior(Piece):
         """σ and ρ, given the σ that is `typical` of each spectral map, and the `beam` in pixels."""
         sigmas = [Prior.half_normal(PAPER_SIGMA), *(Prior.log_normal(s, 0.0) for s in typical)]
         # CHIBI eq. 18 puts 1% of ρ's prior below the beam.
-        rho = -math.log(0.01) * beam
+        length = -math.log(0.01) * beam
+        rhos = [Prior.inverse_gamma(1.0, length)] * len(sigmas)
         return [
             Scalar("sigma", sigmas, dimension="map", start=[1.0]),
-            Scalar(
-                "rho", [Prior.inverse_gamma(1.0, rho)] * len(sigmas), "pixel", "map", start=[rho]
-            ),
+            Scalar("rho", rhos, "pixel", "map", start=[length]),
         ]
 
     def __call__(self, values: Values, fields: Array) -> Array:

@@ -55,9 +55,8 @@ class MoffatMean(MeanImage):
 
     def floor(self) -> Scalar:
         """Its wings can make a halo, so the floor is usually faint."""
-        return Scalar(
-            "floor", Prior(Link("sigmoid"), -5.0, 2.0, precision=1.0), start=[self.first_floor]
-        )
+        logit_normal = Prior(Link("sigmoid"), -5.0, 2.0, precision=1.0)
+        return Scalar("floor", logit_normal, start=[self.first_floor])
 
     def scalars(self, rows: Visibilities) -> Sequence[Scalar]:
         fwhm = self.fwhm / UAS
