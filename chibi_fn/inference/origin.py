@@ -10,7 +10,7 @@ from chibi_fn.model.sky.fields import Waves
 
 _CLEAR = 3.0
 """The local power, over that of the noise, from which a pattern is kept."""
-_NEIGHBOURHOOD = 4.0
+_NEIGHBOURHOOD = 3.0
 """The half-width of the window for that power, in reciprocal wavenumbers."""
 _LONG_WAVES = 3.0
 """How many waves count as long, for each direction that the data have fixed."""
