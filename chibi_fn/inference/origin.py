@@ -10,8 +10,8 @@ from chibi_fn.model.sky.fields import Waves
 
 _CLEAR = 3.0
 """The local power, over that of the noise, from which a pattern is kept."""
-_NEIGHBOURHOOD = 3.0
-"""The half-width of the window for that power, in reciprocal wavenumbers."""
+_NEIGHBOURHOOD = 2.5
+"""The half-width of the boxes that gather that power, in reciprocal wavenumbers."""
 _LONG_WAVES = 3.0
 """How many waves count as long, for each direction that the data have fixed."""
 
@@ -53,6 +53,9 @@ def _denoised(amplitudes: HostArray, waves: Waves) -> HostArray:
     for middle in range(int(np.floor(octave.min())), int(np.ceil(octave.max())) + 1):
         share = np.maximum(1 - np.abs(octave - middle), 0)
         part = waves.transform(share * amplitudes)
-        power = uniform_filter(part**2, 1 + 2 * round(_NEIGHBOURHOOD * 2.0**-middle), axes=(-2, -1))
+        power, width = part**2, 1 + 2 * round(_NEIGHBOURHOOD * 2.0**-middle)
+        # Two boxes make a bell, in a time that does not grow with its width.
+        for _ in range(2):
+            power = uniform_filter(power, width, axes=(-2, -1))
         kept += part * np.maximum(1 - _CLEAR * np.mean(share**2) / np.maximum(power, 1e-30), 0)
     return np.asarray(waves.transform(kept))
